@@ -62,12 +62,13 @@ def histograms(sections: Sequence[Section]) -> Iterator[Histogram]:
         latencies(each for each in scored(tally(section.run.results)) if each.row == section.row)
         for section in sections
     ]
+    # An agent that talks over the caller's last word has a latency below zero.
+    waits = [[max(0, wait) for wait in each] for each in waits]
     longest = max((wait for each in waits for wait in each), default=0)
     width = _round_step(max(longest, 1) / _MOST_BINS)
     size = int(longest // width) + 1
     for section, found in zip(sections, waits, strict=True):
-        # An agent that talks over the caller's last word has a latency below zero.
-        counts = Counter(max(0, int(wait // width)) for wait in found)
+        counts = Counter(int(wait // width) for wait in found)
         if counts:
             most = max(counts.values())
             bins = [

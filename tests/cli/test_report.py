@@ -123,3 +123,11 @@ def test_bad_input_is_refused_in_a_sentence(arguments, words, capsys):
     store(Path("odd"), sample("s", "F", timeline={"caller": [["soon"]]}))
     assert main(["report", *arguments]) == 4
     assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("waits", [[-120.0], [-120.0, -5.0], [0.0], [-120.0, 300.0]])
+def test_an_agent_that_answers_early_is_plotted_at_zero(waits):
+    store(Path("run"), sample("a", "P", measures=[{"latency_ms": each} for each in waits]))
+    assert main(["report", "run"]) == 0
+    early = sum(each <= 0 for each in waits)
+    assert re.search(rf"<title>0 to [\d.]+ ms: {early}</title>", page())
