@@ -56,7 +56,12 @@ def run(arguments: argparse.Namespace) -> int:
         )
     runs = {names[Path(path).resolve()]: read_run(path) for path in paths}
     comparison = compare(runs, by=arguments.by, base=base, candidate=candidate, margin=margin)
-    sys.stdout.write(render(comparison, arguments.format))
+    text = render(comparison, arguments.format)
+    if arguments.format == "terminal":
+        sys.stdout.write(text)
+    else:
+        # These go into files, which are UTF-8 whatever the console's encoding.
+        sys.stdout.buffer.write(text.encode(errors="replace"))
     return 0 if candidate is None or comparison["verdict"]["answer"] == NOT_WORSE else 1
 
 

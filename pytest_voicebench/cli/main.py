@@ -1,6 +1,7 @@
 """Dispatch to a subcommand, and turn our errors into exit statuses."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -33,6 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser.set_defaults(command=command)
         command.add_arguments(subparser)
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows a pipe is not UTF-8, so it cannot hold every id or group.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(arguments.command.run(arguments))
     except (VoicebenchError, OSError) as error:

@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     named = {form: path for form in _FORMS if (path := getattr(arguments, form))}
     outputs = named or {"html": _DEFAULT_PAGE}
     runs = [read_run(path) for path in arguments.runs]
-    _check_outputs(outputs, [*arguments.runs])
+    _check_outputs(outputs, arguments.runs)
     writers = {
         "html": lambda: html_page(runs, audio=arguments.audio),
         "markdown": lambda: "\n".join(map(markdown_summary, runs)),
@@ -73,7 +73,7 @@ def _write(form: str, path: Path, text: str) -> None:
         return
     try:
         # Excel takes a CSV file for UTF-8 only if it starts with this mark.
-        write_atomically(path, "\ufeff" + text.removeprefix("\ufeff") if form == "csv" else text)
+        write_atomically(path, f"\ufeff{text}" if form == "csv" else text)
     except OSError as error:
         raise InputError(f"Cannot write --{form} {path}: {error.strerror or error}.") from None
     print(plain(f"Wrote {path}"), file=sys.stderr)

@@ -2,10 +2,12 @@ import argparse
 import csv
 import io
 import json
+import sys
 
 import pytest
 
 from pytest_voicebench.cli import compare
+from pytest_voicebench.cli.main import main
 from pytest_voicebench.core.errors import InputError
 from tests.support.outcomes import samples, store
 
@@ -97,3 +99,14 @@ def test_only_not_worse_exits_0(command, tmp_path, new, status, answer):
 def test_bad_usage_is_refused(command, experiment, words):
     with pytest.raises(InputError):
         command(*words)
+
+
+@pytest.mark.parametrize(
+    ("form", "group"),
+    [("terminal", r"\u30db\u30c6\u30eb"), *((f, "ホテル") for f in ("markdown", "csv", "json"))],
+)
+def test_a_windows_pipe_takes_any_name(experiment, monkeypatch, form, group):
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", pipe)
+    assert main(["compare", experiment, "--format", form]) == 0
+    assert group in pipe.buffer.getvalue().decode()
