@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pytest_voicebench.report.plain import plain
     from pytest_voicebench.report.terminal import summary_lines
-    from pytest_voicebench.results.baseline import DEFAULT_FILE, update_baseline
+    from pytest_voicebench.results.baseline import update_baseline
     from pytest_voicebench.results.gate import Gate, GateRules
     from pytest_voicebench.results.record import Identity
     from pytest_voicebench.results.shards import RULES, check_shards, joined_facts, joined_settings
@@ -46,9 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     samples = tally(results)
     settings, facts = joined_settings(shards), joined_facts(shards)
     updating = arguments.update_baseline
-    named = arguments.baseline or settings["baseline"]
-    path = Path(named or DEFAULT_FILE)
-    baseline = _baseline(path, results, updating) if named or updating else None
+    path = _baseline_path(arguments.baseline or settings["baseline"], updating)
+    baseline = _baseline(path, results, updating) if path else None
 
     rules = GateRules(**{name: settings[name] for name in RULES if settings.get(name) is not None})
     gate = Gate(rules, baseline, settings.get("sample_count") or len(samples), updating=updating)
@@ -56,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         facts["incomplete"] = facts["incomplete"] or (
             "Some misses were never confirmed by re-runs. Give each shard the baseline too."
         )
-    settings["baseline"] = str(path) if named or updating else None
+    settings["baseline"] = str(path) if path else None
     verdict = gate.verdict(results, incomplete=facts["incomplete"], skipped=facts["skipped"])
     if not updating:
         changed = facts["changed_snapshots"]
@@ -72,17 +71,28 @@ def run(arguments: argparse.Namespace) -> int:
             writer.add(result)
         writer.finish(summary)
     print(*summary_lines(summary, shutil.get_terminal_size().columns), sep="\n")
-    if updating:
+    if updating and path:
         whole = finished(results, settings.get("trials") or 1)
         print(*map(plain, update_baseline(path, whole)), sep="\n")
     return 0 if verdict.passed else 1
 
 
+def _baseline_path(named: Path | str | None, updating: bool) -> Path | None:
+    """Shards name no file before its first update; it then goes where pytest will look for it."""
+    from pytest_voicebench.run.conclusion import shown
+    from pytest_voicebench.run.plan import baseline_path
+    from pytest_voicebench.run.settings import load_settings
+
+    if named:
+        return Path(named)
+    return Path(shown(baseline_path(load_settings(Path.cwd())))) if updating else None
+
+
 def _baseline(path: Path, results: Sequence["Result"], updating: bool) -> "Baseline | None":
-    from pytest_voicebench.results.baseline import read_baseline
+    from pytest_voicebench.results.baseline import baseline_to_update, read_baseline
 
     if updating:
-        return read_baseline(path) if path.exists() and path.stat().st_size else None
+        return baseline_to_update(path)
     if not path.exists():
         raise InputError(f"The baseline {path} is not here. Give its path with --baseline.")
     baseline = read_baseline(path)

@@ -93,6 +93,11 @@ def read_baseline(path: Path) -> Baseline:
     return Baseline(entries)
 
 
+def baseline_to_update(path: Path) -> Baseline | None:
+    """Read a baseline that is about to be written, and so may be absent or blank."""
+    return read_baseline(path) if path.exists() and read_text(path).strip() else None
+
+
 def update_baseline(path: Path, results: Iterable[Result]) -> list[str]:
     """Record these results in the file, and return the lines to print."""
     from filelock import FileLock
@@ -105,7 +110,7 @@ def update_baseline(path: Path, results: Iterable[Result]) -> list[str]:
     try:
         lock.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(lock, timeout=_LOCK_SECONDS):
-            old = read_baseline(path) if real.exists() and real.stat().st_size else Baseline()
+            old = baseline_to_update(path) or Baseline()
             new = old.updated(samples)
             write_atomically(real, _render(new))
     except OSError as error:

@@ -92,7 +92,7 @@ def joined_facts(runs: Sequence[Run]) -> dict[str, Any]:
 
 def _shard(run: Run) -> tuple[int, int]:
     text = run.summary["settings"].get("shard") or "1/1"
-    found = re.fullmatch(r"(\d+)/(\d+)", str(text))
+    found = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", str(text))
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise InputError(f"{run.folder}: its summary has the shard '{text}', which is not I/N.")
     return int(found[1]), int(found[2])

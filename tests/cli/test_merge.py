@@ -4,7 +4,7 @@ import pytest
 
 from pytest_voicebench.cli import merge
 from pytest_voicebench.core.errors import InputError
-from pytest_voicebench.results.baseline import read_baseline, update_baseline
+from pytest_voicebench.results.baseline import DEFAULT_FILE, read_baseline, update_baseline
 from pytest_voicebench.results.store import read_run
 from tests.support.outcomes import samples, store
 
@@ -125,3 +125,25 @@ def test_an_update_leaves_out_a_sample_that_a_stopped_shard_did_not_finish(shard
     assert merged(shard(1, ["PPF"], trials=3), stopped, "--update-baseline") == 1
     entries = read_baseline(tmp_path / "voicebench-baseline.json").entries
     assert [identity.id for identity in entries] == ["s10", "s20"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "file"), [('baseline = "ci/base.json"', "ci/base.json"), ("", DEFAULT_FILE)]
+)
+def test_a_first_update_goes_where_pytest_will_look(shard, tmp_path, monkeypatch, settings, file):
+    (tmp_path / "voicebench.toml").write_text(settings)
+    (tmp_path / "below").mkdir()
+    monkeypatch.chdir("below")
+    assert merged(shard(1, "PF"), shard(2, "F"), "--update-baseline") == 0
+    assert len(read_baseline(tmp_path / file).entries) == 3
+
+
+@pytest.mark.parametrize("blank", ["", "\n", "\ufeff\r\n"])
+def test_an_update_fills_a_blank_file(shard, tmp_path, blank):
+    (tmp_path / DEFAULT_FILE).write_bytes(blank.encode())
+    assert merged(shard(1, "P"), shard(2, "F"), "--update-baseline") == 0
+    assert len(read_baseline(tmp_path / DEFAULT_FILE).entries) == 2
+
+
+def test_a_shard_is_read_as_pytest_took_it(shard):
+    assert merged(shard(1, "P", shard=" 1 / 2"), shard(2, "P")) == 0
