@@ -102,15 +102,21 @@ def _source_name(suite: str, out: Path) -> str:
 
 
 def _backend_tools(settings: "Settings") -> tuple["Tool", ...]:
-    from pytest_voicebench.suites.tools import read_tools
+    from pytest_voicebench.suites.tools import parse_tools, read_tools
 
-    names = (table.tools_file for table in settings.backends.values() if table.tools_file)
-    files = (settings.base("backends") / Path(name).expanduser() for name in names)
-    return tuple(tool for file in files if file.is_file() for tool in read_tools(file))
+    tools: list[Tool] = []
+    for name, table in settings.backends.items():
+        if table.tools:
+            tools += parse_tools(table.tools, settings.place("backends", name, "tools"))
+        elif table.tools_file:
+            file = settings.project / Path(table.tools_file).expanduser()
+            tools += read_tools(file) if file.is_file() else ()
+    return tuple(tools)
 
 
 def _print_outcome(job: "TranslationJob", out: Path) -> None:
     from pytest_voicebench.report.plain import plain
+    from pytest_voicebench.wire.keys import redact
 
     outcome = job.outcome
     flags = {id: each["flags"] for id, each in job.file.samples.items() if each.get("flags")}
@@ -122,6 +128,10 @@ def _print_outcome(job: "TranslationJob", out: Path) -> None:
         f"changed {id}: its source was edited. Delete it here to have it translated again."
         for id in outcome.stale
     ]
+    lines += [
+        f"'{key}' at the top of {out} differs from the source's. Update it, unless that is meant."
+        for key in job.differing_setup()
+    ]
     lines += [f"left out {id}: {reason}" for id, reason in outcome.left_out.items()]
     lines += [f"failed {id}: {reason}" for id, reason in outcome.failed.items()]
     lines.append(
@@ -130,4 +140,4 @@ def _print_outcome(job: "TranslationJob", out: Path) -> None:
     )
     if outcome.failed:
         lines.append("Run the same command again to translate the rest.")
-    print(*map(plain, lines), sep="\n")
+    print(plain(redact("\n".join(lines))))

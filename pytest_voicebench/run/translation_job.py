@@ -19,7 +19,10 @@ from pytest_voicebench.suites.variables import with_braces_kept
 
 @dataclass(slots=True)
 class Outcome:
-    """The ids by what became of them. ``failed`` and ``left_out`` give the reason for each."""
+    """The ids by what became of them. ``failed`` and ``left_out`` give the reason for each.
+
+    A ``stale`` sample was kept, though its source has been edited since.
+    """
 
     translated: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
@@ -59,6 +62,14 @@ class TranslationJob:
                 **with_braces_kept(self._shared),
             },
         )
+
+    def differing_setup(self) -> list[str]:
+        """Name the keys, such as ``tools``, in which the top of the file differs from the source.
+
+        They are not rewritten, since the user may have translated them.
+        """
+        header, shared = self.file.header, with_braces_kept(self._shared)
+        return [key for key in shared if key in header and header[key] != shared[key]]
 
     async def run(
         self, entries: Sequence[Entry], *, concurrency: int, on_done: Callable[[str], None]

@@ -1,5 +1,6 @@
 import argparse
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -270,6 +271,25 @@ def test_an_edited_source_is_pointed_out(server, capsys):
     assert "12" in samples()["party"].turns[0].say
 
 
+@pytest.mark.parametrize("out", ["ja.yaml", "ja.json"])
+def test_an_edited_prompt_or_tool_is_pointed_out(server, capsys, out):
+    def differing():
+        assert command(server, out=out) == 0
+        return re.findall(r"'(\w+)' at the top", capsys.readouterr().out)
+
+    assert differing() == differing() == []
+    Path("shop.yaml").write_text(SHOP.replace("aisle", "bar").replace("You work", "Work"))
+    assert differing() == ["instructions", "tools"]
+
+
+def test_a_key_that_the_translator_echoes_is_not_printed(monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-echoed-by-a-proxy")
+    with serve(lambda seen: "Unknown key sk-echoed-by-a-proxy") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        assert command(server) == 1
+    assert capsys.readouterr().out.count("Unknown key [hidden]") == 3
+
+
 def test_recordings_do_not_pass_for_the_new_language(server, capsys):
     import soundfile
 
@@ -285,10 +305,18 @@ def test_recordings_do_not_pass_for_the_new_language(server, capsys):
     assert (turn.say, turn.speak_as, turn.audio) == ("訳 Hello there", None, None)
 
 
-def test_the_backends_tools_tell_an_option_from_free_text(server):
+@pytest.mark.parametrize(
+    "tools",
+    [
+        'tools_file = "tools.json"',
+        'tools = [{name = "book", parameters.properties = {city.enum = ["Paris"], note.type = '
+        '"string"}}]',
+    ],
+)
+def test_the_backends_tools_tell_an_option_from_free_text(server, tools):
     schema = {"properties": {"city": {"enum": ["Paris"]}, "note": {"type": "string"}}}
     Path("tools.json").write_text(json.dumps([{"name": "book", "parameters": schema}]))
-    Path("voicebench.toml").write_text('[backends.prod]\nkind = "chat"\ntools_file = "tools.json"')
+    Path("voicebench.toml").write_text(f'[backends.prod]\nkind = "chat"\n{tools}')
     call = "{name: book, arguments: {city: Paris, note: cake}}"
     Path("shop.yaml").write_text(f"- {{id: a, say: A cake in Paris., calls: [{call}]}}")
     command(server)
