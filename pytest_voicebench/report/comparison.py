@@ -1,14 +1,15 @@
 """Print a comparison for the terminal, as Markdown, as CSV or as JSON."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
+from pytest_voicebench.report.listing import NO_GROUP
 from pytest_voicebench.report.plain import plain
 from pytest_voicebench.report.tables import csv_text, markdown_table, markdown_text, text_table
-from pytest_voicebench.results.tally import counted
+from pytest_voicebench.results.record import Json
+from pytest_voicebench.results.tally import counted, some_of
 
-Json = Mapping[str, Any]
 Table = list[list[str]]
 
 _CAUSES_SHOWN = 2
@@ -93,8 +94,7 @@ def _flips(section: Json, base: str) -> Iterator[str]:
         for direction in ("worse", "better"):
             found = [f"{f['id']} ({f['cause']})" for f in flips if f["direction"] == direction]
             if found:
-                rest = len(found) - _FLIPS_SHOWN
-                listed = ", ".join(found[:_FLIPS_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+                listed = some_of(found, _FLIPS_SHOWN)
                 yield f"{direction.capitalize()} in {name} than in {base}: {listed}"
 
 
@@ -124,7 +124,7 @@ def _csv_rows(comparison: Json) -> Iterator[list[Any]]:
 
 
 def _title(line: Json) -> str:
-    return "All" if line["group"] is None else line["group"] or "(no group)"
+    return "All" if line["group"] is None else line["group"] or NO_GROUP
 
 
 def _count(side: Json | None) -> str:

@@ -1,11 +1,11 @@
 """Why one conversation failed, in a few lines."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pytest_voicebench.report.plain import one_line, plain
 from pytest_voicebench.results.record import Result
+from pytest_voicebench.scoring.questions import as_json
 
 _LONGEST_TEXT = 500
 _LONGEST_VALUE = 120
@@ -94,5 +94,5 @@ def _from_first_change(expected: str, actual: str) -> tuple[str, str]:
 
 
 def _value(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    text = as_json(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

@@ -1,6 +1,5 @@
 """Cut text into pieces, marking the words and arguments that differ."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
@@ -8,6 +7,7 @@ from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from pytest_voicebench.results.record import Json, Result
+from pytest_voicebench.scoring.questions import as_json
 from pytest_voicebench.scoring.text import UNSPACED, fold, words
 
 Side = Literal["expected", "actual"]
@@ -65,7 +65,7 @@ def compared(result: Result, side: Side) -> list[list[Piece]]:
     for item in items:
         if "name" not in item:
             answer = item.get("answer")
-            written.append([Piece(answer if isinstance(answer, str) else _json(answer))])
+            written.append([Piece(answer if isinstance(answer, str) else as_json(answer))])
             continue
         wrong = {
             each["path"]: each.get(side)
@@ -88,7 +88,7 @@ def compared(result: Result, side: Side) -> list[list[Piece]]:
 
 def arguments_text(call: Json) -> str:
     """Write a call's arguments on one line, or as they came if they were not JSON."""
-    return str(call["unparsed"]) if "unparsed" in call else _json(call.get("arguments") or {})
+    return str(call["unparsed"]) if "unparsed" in call else as_json(call.get("arguments") or {})
 
 
 class _Marker:
@@ -112,20 +112,20 @@ class _Marker:
             brackets = "{}"
             # A difference's path leaves this matcher's key out.
             entries = [
-                (f"{_json(key)}: ", path if key == "$subset" else f"{path}.{key}", item)
+                (f"{as_json(key)}: ", path if key == "$subset" else f"{path}.{key}", item)
                 for key, item in value.items()
             ]
         elif isinstance(value, list) and value:
             brackets = "[]"
             entries = [("", f"{path}[{index}]", item) for index, item in enumerate(value)]
         else:
-            yield Piece(_json(value))
+            yield Piece(as_json(value))
             return
         yield Piece(brackets[0])
         for index, (label, inner, item) in enumerate(entries):
             yield Piece(f"{',' if index else ''}{newline}  ")
             if self._is_wrong(inner.removeprefix("."), item):
-                yield Piece(label + _json(item), True)
+                yield Piece(label + as_json(item), True)
             else:
                 yield Piece(label)
                 yield from self._value(item, inner, f"{newline}  ")
@@ -133,7 +133,3 @@ class _Marker:
 
     def _is_wrong(self, path: str, value: Any) -> bool:
         return path in self._wrong and (not self._by_value or self._wrong[path] == value)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -2,14 +2,13 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
 
+from pytest_voicebench.report.listing import NO_GROUP
 from pytest_voicebench.report.plain import one_line
 from pytest_voicebench.report.tables import text_table
+from pytest_voicebench.results.record import Json
 from pytest_voicebench.results.tally import counted, some_of, split
-
-Json = Mapping[str, Any]
 
 _MOST_GROUPS = 20
 _MOST_DIAGNOSES = 5
@@ -21,7 +20,7 @@ def summary_lines(summary: Json, width: int) -> list[str]:
     for suite in summary["suites"]:
         lines += [one_line(row_title(suite)), *text_table(score_rows(suite))]
         lines += [*_wrapped(suite_facts(suite, method), width), ""]
-    return [*lines, *_wrapped([*run_facts(summary), *gate_lines(summary["gate"])], width)]
+    return [*lines, *_wrapped([*run_facts(summary), *_gate_lines(summary["gate"])], width)]
 
 
 def row_title(suite: Json) -> str:
@@ -37,7 +36,7 @@ def score_rows(suite: Json) -> list[list[str]]:
     groups = suite["groups"] if [each["group"] for each in suite["groups"]] != [""] else []
     if len(groups) > _MOST_GROUPS:
         groups = sorted(groups, key=lambda each: each["score"] or 0)[:_MOST_GROUPS]
-    named = [(each["group"] or "(no group)", each) for each in groups]
+    named = [(each["group"] or NO_GROUP, each) for each in groups]
     named += [(f"voice {each['voice']}", each) for each in suite["voices"] if suite["voices"][1:]]
     rows = [{"": name, **_cells(figures)} for name, figures in (*named, ("all", suite))]
     columns = [key for key in rows[0] if key == "score" or any(row[key] != "-" for row in rows)]
@@ -130,7 +129,7 @@ def run_facts(summary: Json) -> Iterator[str]:
         yield f"Cost: ${summary['cost_usd']:,.4f}."
 
 
-def gate_lines(gate: Json) -> Iterator[str]:
+def _gate_lines(gate: Json) -> Iterator[str]:
     if gate["active"]:
         yield f"Gate: {'green' if gate['passed'] else 'RED'}."
     elif not gate["passed"]:
@@ -139,7 +138,7 @@ def gate_lines(gate: Json) -> Iterator[str]:
     yield from (f"Note: {note}" for note in gate["notes"])
 
 
-def _wrapped(sentences: Iterator[str] | Sequence[str], width: int) -> list[str]:
+def _wrapped(sentences: Iterable[str], width: int) -> list[str]:
     wrapper = textwrap.TextWrapper(
         max(width, 60), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )

@@ -8,7 +8,6 @@ bad_speech  as voice_only, and an independent listener misses the value in our o
 unsteady    the failing side passed when it was run again, so neither input is to blame
 """
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +15,7 @@ from typing import Any
 from pytest_voicebench.results.record import Result
 from pytest_voicebench.results.tally import Tally, split, tally
 from pytest_voicebench.scoring.hearing import error_rate
+from pytest_voicebench.scoring.questions import as_json
 from pytest_voicebench.scoring.tracing import Comparison, WrongValue
 
 _LONGEST_VALUE = 160
@@ -191,5 +191,5 @@ def _reason(failure: Result) -> str:
 
 
 def _shown(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    text = as_json(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

@@ -248,7 +248,7 @@ class Gate:
         parts += [(f" of {backend}", members) for backend, members in backends.items()]
         rows = split(paired, lambda each: each.row)
         parts += [(f" of {names.rows[row]}", members) for row, members in rows.items()]
-        # The parts are nested, so a first member and a size tell one from another.
+        # Test each set of samples once. Parts are nested, so a first member and a size name one.
         distinct: dict[tuple[Identity, int], tuple[str, list[Tally]]] = {}
         for label, members in parts:
             distinct.setdefault((members[0].identity, len(members)), (label, members))

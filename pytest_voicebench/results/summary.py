@@ -12,14 +12,17 @@ Re-runs count nowhere but in ``reruns`` and the top-level ``cost_usd``::
                     status, change, reason, cause, trial, passes, trials,
                     baseline: {passes, trials, cause, note} | null}]
     fixed         the identities, as objects, of the samples whose change is "fixed"
-    diagnoses     [{suite, id, backend, diagnosis, evidence, condition, language}]
+    diagnoses     [{suite, id, backend, diagnosis, evidence, condition, language, error_rate}]
     reruns        how many conversations only confirmed or explained a miss
     cost_usd      of the whole run
     incomplete    why the run stopped early, or null
     changed_snapshots   the identities, as objects, of the samples whose snapshot failed the run
     skipped       how many samples pytest skipped; they count nowhere else
-    changed_snapshots, skipped, planned, selection, started, seconds and version are absent for a
-                  killed run
+    planned       how many samples this run or shard set out to hold
+    selection     a digest of the whole run's samples, the same in each of its shards
+    started, seconds, version
+
+The summary that is rebuilt for a killed run ends at ``incomplete``.
 
 FIGURES are these keys::
 

@@ -11,8 +11,6 @@ from pytest_voicebench.results.statistics import Count
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
 
-_NAMED = 3
-
 
 class Row(NamedTuple):
     """An identity less the sample's id: what one score is about."""
@@ -106,7 +104,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some_of(names: Sequence[str]) -> str:
+def some_of(names: Sequence[str], most: int = 3) -> str:
     """List the first few names, and count the rest."""
-    rest = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + rest
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
