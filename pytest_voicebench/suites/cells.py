@@ -12,6 +12,7 @@ _STRUCTURED_COLUMNS = ("history", "turns", "caller", "vars", "tool_rules", "ever
 _STRUCTURED_BY_CHOICE = ("audio", "tools", "tags", "forbidden")
 _CALL = re.compile(r"([^\s(),;=]+)\s*(?:\((.*)\))?", re.DOTALL)
 _ARGUMENT = re.compile(r"""["']?([^\s=:"']+)["']?\s*[=:]\s*(.+)""", re.DOTALL)
+_CLOCK = re.compile("[0-9]{1,2}:[0-9]{2}")
 # A quote opens a string only where a value starts, so that Luigi's needs none.
 _PART = re.compile(r"""(?<=[=:,(\[{])\s*(?:"(?:[^"\\]|\\.)*"|'[^']*')|.""", re.DOTALL)
 _CURLY = re.compile(r"(?<=[=:,(\[{])(\s*)([“”„‘’])|([“”‘’])(?=\s*[:,)\]}])")
@@ -87,7 +88,7 @@ def _arguments(text: str) -> Any:
     arguments = {}
     for written in _split(text, ","):
         found = _ARGUMENT.fullmatch(written)
-        if found is None:
+        if found is None or _CLOCK.match(written):
             raise ValueError(f"'{written}' is not name=value; quote a value with a comma in it.")
         name, value = found.groups()
         if name in arguments:
@@ -111,6 +112,8 @@ def _split(text: str, separators: str) -> Iterator[str]:
     depth = start = 0
     for part in _PART.finditer(text + separators[0]):
         depth += (part[0] in "([{") - (part[0] in ")]}")
+        if depth < 0:
+            raise ValueError(f"a bracket is closed too early, or a ; is missing. {_EXAMPLE}")
         if depth == 0 and part[0] in separators:
             if piece := text[start : part.start()].strip():
                 yield piece

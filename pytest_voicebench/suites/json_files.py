@@ -4,13 +4,14 @@ import bisect
 import functools
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pytest_voicebench.core.errors import InputError
 from pytest_voicebench.core.matchers import Trail
 from pytest_voicebench.suites.document import MAX_DEPTH, TOO_DEEP, Document
-from pytest_voicebench.suites.text_files import read_text
+from pytest_voicebench.suites.text_files import FENCE, REMOVE_FENCE, read_text
 
 _GAP = re.compile(r"[\s,:]*")
 _BLANK = re.compile(r"[\s\ufeff]*")
@@ -42,6 +43,8 @@ def read_json(path: Path) -> Document:
             end = text.find("\n", at) + 1 or len(text)
             is_row = path.suffix.lower() != ".json" and text[at:end].strip() not in ("{", "[")
             where = at if is_row else getattr(error, "pos", at)
+            if fence := FENCE.search(text, at, end if is_row else len(text)):
+                raise InputError(f"{place_at(fence.start())}: {REMOVE_FENCE}") from None
             problems.append(f"{place_at(where)}: {_explain(error)}")
             # Each error costs a pass over the text, to count its lines.
             if not is_row or len(problems) >= 100:
@@ -92,7 +95,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return ambiguous
 
 
-def _repeated_keys(value: Any, trail: Trail, place: Any) -> list[tuple[Trail, str]]:
+def _repeated_keys(
+    value: Any, trail: Trail, place: Callable[[Trail], str]
+) -> list[tuple[Trail, str]]:
     """Find keys that were given twice, and refuse nesting past the limit on the way."""
     if not isinstance(value, dict | list):
         return []

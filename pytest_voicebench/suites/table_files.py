@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from pytest_voicebench.core.matchers import Trail
 from pytest_voicebench.suites.cells import read_cell
 from pytest_voicebench.suites.document import MAX_SAMPLES, TOO_MANY, Document
 from pytest_voicebench.suites.schema import SampleSpec
-from pytest_voicebench.suites.text_files import MAX_BYTES, read_text
+from pytest_voicebench.suites.text_files import FENCE, MAX_BYTES, REMOVE_FENCE, read_text
 from pytest_voicebench.suites.validation import suggest_key
 from pytest_voicebench.suites.workbooks import Row, sheets
 
@@ -26,6 +26,9 @@ _FOR_PEOPLE = re.compile(
     "備考|メモ|説明|担当者?"
 )
 _HEADER_WITHIN = 50
+_CALLER_COLUMNS = {"say", "audio", "turns", "listen", "pieces", "sound"}
+# The row under a Markdown table's header.
+_RULE = re.compile(":?-+:?")
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)")
 
@@ -73,39 +76,54 @@ def _known(cells: Iterable[str]) -> int:
     return len({_column(cell) for cell in cells}.intersection(_COLUMNS))
 
 
-def _document(path: Path, tables: Iterable[list[Row]]) -> Document:
+def _document(path: Path, all_sheets: Iterable[list[Row]]) -> Document:
     samples: list[dict[str, Any]] = []
     places = []
     problems: list[str] = []
     damaged: set[Trail] = set()
-    has_header = False
-    for table in tables:
-        scores = [_known(cells) for _, cells in table[:_HEADER_WITHIN]]
-        if max(scores, default=0) >= 2:
-            has_header = True
-            header = scores.index(max(scores))
-            filled = sum(any(cells) for _, cells in table[header + 1 :])
-            if len(samples) + filled > MAX_SAMPLES:
-                raise InputError(f"{path}: {TOO_MANY}")
-            titles = [_column(title) for title in table[header][1]]
-            misnamed = [f"{table[header][0]}: {each}" for each in _header_mistakes(titles)]
-            problems += misnamed
-            for place, sample, mistakes in _samples(titles, table[header + 1 :]):
-                problems += [f"{place}: {each}" for each in mistakes]
-                if misnamed or mistakes:
-                    damaged.add((len(samples),))
-                samples.append(sample)
-                places.append(place)
-    if not has_header:
+    tables = list(chain.from_iterable(map(_tables, all_sheets)))
+    if not tables:
         raise InputError(
             f"{path}: no header was found. The first row names the columns: "
             "id, say (or audio), and any of calls, answer, judge and group."
         )
+    if sum(any(cells) for table in tables for _, cells in table[1:]) > MAX_SAMPLES:
+        raise InputError(f"{path}: {TOO_MANY}")
+    for (header_place, header), *rows in tables:
+        titles = [_column(title) for title in header]
+        misnamed = [f"{header_place}: {each}" for each in _header_mistakes(titles)]
+        problems += misnamed
+        for place, sample, mistakes in _samples(titles, rows):
+            problems += [f"{place}: {each}" for each in mistakes]
+            if misnamed or mistakes:
+                damaged.add((len(samples),))
+            samples.append(sample)
+            places.append(place)
 
     def place_of(trail: Trail) -> str:
         return places[trail[0]] if trail and isinstance(trail[0], int) else str(path)
 
     return Document(samples, place_of, tuple(problems), frozenset(damaged))
+
+
+def _tables(rows: list[Row]) -> list[list[Row]]:
+    """Cut a sheet at each header, since tables get pasted under one another."""
+    scores = [_known(cells) for _, cells in rows[:_HEADER_WITHIN]]
+    if max(scores, default=0) < 2:
+        return []
+    fullest = scores.index(max(scores))
+    titles = [_column(title) for title in rows[fullest][1]]
+    id_at = titles.index("id") if "id" in titles else 0
+    starts = [at for at, (_, cells) in enumerate(rows) if at == fullest or _is_header(cells, id_at)]
+    return [rows[start:end] for start, end in pairwise([*starts, len(rows)])]
+
+
+def _is_header(cells: list[str], id_at: int) -> bool:
+    """A sample's answer may well be "ID", but then it also has an id of its own."""
+    if _column("".join(cells[id_at : id_at + 1])) not in ("", *_COLUMNS):
+        return False
+    titles = set(map(_column, cells))
+    return "id" in titles and bool(titles & _CALLER_COLUMNS)
 
 
 def _samples(titles: list[str], rows: list[Row]) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
@@ -115,8 +133,10 @@ def _samples(titles: list[str], rows: list[Row]) -> Iterator[tuple[str, dict[str
     for place, cells in rows:
         cells = [_INVISIBLE.sub("", cell).strip() for cell in cells]
         filled = [cell for cell in cells if cell]
+        if len(filled) == 1 and FENCE.match(filled[0]):
+            raise InputError(f"{place}: {REMOVE_FENCE}")
         is_remark = len(filled) == 1 and filled[0].startswith("#")
-        if is_remark or (_known(cells[:9]) >= 2 and list(map(_column, cells)) == titles):
+        if is_remark or all(map(_RULE.fullmatch, filled)):
             continue
         sample, mistakes = {}, []
         for title, cell in zip_longest(titles[first_titled:], cells[first_titled:], fillvalue=""):

@@ -6,6 +6,9 @@ from pathlib import Path
 from pytest_voicebench.core.errors import InputError, did_you_mean
 
 MAX_BYTES = 100 * 2**20
+# Left around text that was copied from a chat or a README.
+FENCE = re.compile("^(```|~~~)", re.MULTILINE)
+REMOVE_FENCE = "Remove the Markdown fence lines."
 
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _NARROW = ["cp932", "euc_jp", "cp1252"]

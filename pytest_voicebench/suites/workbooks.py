@@ -119,7 +119,8 @@ def _text(value: Any, number_format: str) -> str:
             clock = value.isoformat("seconds" if value.second else "minutes")
             return clock if "hh" in number_format.lower() else clock.removeprefix("0")
         case datetime.timedelta():
-            return "{}:{:02}".format(*divmod(round(value.total_seconds() / 60), 60))
+            minutes, seconds = divmod(round(value.total_seconds()), 60)
+            return f"{minutes // 60}:{minutes % 60:02}" + (f":{seconds:02}" if seconds else "")
         case int() | float():
             return _number(value, number_format)
     return str(value)
@@ -140,8 +141,14 @@ def _number(value: float, number_format: str) -> str:
     # Spreadsheets keep 15 digits; what lies past them is binary noise.
     number = Decimal(f"{value:.15g}") if isinstance(value, float) else Decimal(value)
     if "%" in number_format:
-        return f"{(number * 100).normalize():f}%"
+        # A sign that is quoted or escaped is only shown; a bare one also multiplies.
+        scale = 100 if "%" in re.sub(r'".*?"|\\.', "", number_format) else 1
+        return f"{(number * scale).normalize():f}%"
     whole, _, fraction = f"{number:f}".partition(".")
+    # Phone numbers and postcodes are shown through a pattern such as 000-0000.
+    pattern = re.sub(r'["\\]', "", number_format)
+    if re.fullmatch("0+(-0+)+", pattern) and 0 <= number < 10 ** pattern.count("0"):
+        return pattern.replace("0", "{}").format(*whole.zfill(pattern.count("0")))
     if padding := re.fullmatch(r"(0+)(?:\.(0+))?", number_format):
         whole, fraction = whole.zfill(len(padding[1])), fraction.ljust(len(padding[2] or ""), "0")
     return f"{whole}.{fraction}" if fraction else whole

@@ -13,7 +13,7 @@ from ruamel.yaml.reader import ReaderError
 from pytest_voicebench.core.errors import InputError
 from pytest_voicebench.core.matchers import Trail
 from pytest_voicebench.suites.document import MAX_DEPTH, MAX_SAMPLES, TOO_DEEP, TOO_MANY, Document
-from pytest_voicebench.suites.text_files import MAX_BYTES, read_text
+from pytest_voicebench.suites.text_files import FENCE, MAX_BYTES, REMOVE_FENCE, read_text
 
 MAX_ALIASED_VALUES = 2_000_000
 
@@ -21,7 +21,6 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _SAFE_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map|timestamp)")
 _SLIPS = (
     ("\t.*$", "Indent with spaces, not tabs."),
-    ("(?m)^```", "Remove the Markdown fence lines."),
     ("(?m)(^ *|[:-])[\xa0\u3000]", "Type a plain space for the no-break or full-width one."),
 )
 _QUOTE_HINT = "Check the indentation, and quote text that holds ': ' or starts with a symbol."
@@ -142,7 +141,7 @@ class _Builder:
             raise YamlError(line, f"the tag '{event.tag}' is not allowed. Quote it if it is text.")
         if isinstance(event, events.ScalarEvent):
             is_text = event.tag.endswith(("str", "!")) if event.tag else event.style
-            value = event.value if is_text else bare_value(event.value)
+            value = _text(event) if is_text else bare_value(event.value)
         elif isinstance(event, events.SequenceStartEvent):
             value = [self._value(item, (*trail, at)) for at, item in enumerate(self._children())]
         else:
@@ -161,26 +160,25 @@ class _Builder:
         for key in self._children():
             if not isinstance(key, events.ScalarEvent):
                 raise YamlError(_line(key), 'text that starts with {{ needs quotes: "{{name}}".')
-            self.lines.setdefault((*trail, key.value), _line(key))
+            name = _text(key)
+            self.lines.setdefault((*trail, name), _line(key))
             event = next(self._events)
-            value = self._value(event, (*trail, key.value))
+            value = self._value(event, (*trail, name))
             gap = self._text[key.end_mark.index : event.start_mark.index]
             # YAML reads {n: 1,000} and {n:2} as holding the keys "000" and "n:2", both null.
             if value is None and ":" not in gap:
-                message = f"'{key.value}' stands alone. {_LONE_KEY_HINT}"
+                message = f"'{name}' stands alone. {_LONE_KEY_HINT}"
                 self.slips.append(YamlError(_line(key), message))
-            elif key.value == "<<" and not key.style:
+            elif name == "<<" and not key.style:
                 for source in value if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
                         raise YamlError(_line(key), "<< merges mappings, as in <<: *defaults.")
                     merged = source | merged
-            elif key.value in own:
-                message = (
-                    f"the key '{key.value}' is given twice. Keep one, or start a new '- ' item."
-                )
+            elif name in own:
+                message = f"the key '{name}' is given twice. Keep one, or start a new '- ' item."
                 self.slips.append(YamlError(_line(key), message))
             else:
-                own[key.value] = value
+                own[name] = value
         return merged | own
 
     def _count_copy(self, value: Any, depth: int, line: int) -> None:
@@ -195,6 +193,11 @@ class _Builder:
                 self._count_copy(part, depth + 1, line)
 
 
+def _text(scalar: Any) -> str:
+    """Join the two escapes that JSON writes for one emoji or rare kanji; YAML keeps them apart."""
+    return str(scalar.value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
@@ -203,6 +206,9 @@ def _syntax_error(error: Any, text: str) -> YamlError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     began = error.context_mark.line + 1 if error.context_mark else line
     context = f" ({error.context}, from line {began})" if began != line else ""
-    written = "\n".join(text.split("\n")[max(began - 2, 0) : line])
+    read = text.split("\n")[:line]
+    written = "\n".join(read[max(began - 2, 0) :])
     hint = next((fix for slip, fix in _SLIPS if re.search(slip, written)), _QUOTE_HINT)
+    if any(map(FENCE.match, read)):
+        hint = REMOVE_FENCE
     return YamlError(line, f"not valid YAML: {error.problem}{context}. {hint}")

@@ -51,12 +51,51 @@ def test_a_damaged_utf_8_file_is_refused_not_garbled(tmp_path):
         'Our cases, v2\n\n ID , Say ,ANSWER,,\n,,\n007, "Hi, there" , 19:00,,\n\n',
         "ｉｄ\tsay\tanswer\tRemarks\t# owner\n# old cases\n007\tHi, there\t19:00\tx\ty",
         ',id,say,answer\n0,"=""007""","Hi, there",19:00\n,id,say,answer',
+        "| id | say | answer |\n|---|:--|--:|\n| 007 | Hi, there | 19:00 |",
     ],
 )
 def test_tables_as_people_save_them(tmp_path, table):
     [sample] = samples(write(tmp_path, table, "a.csv"))
     turn = sample.turns[0]
     assert (sample.id, turn.say, turn.checks.answer) == ("007", "Hi, there", "19:00")
+
+
+@pytest.mark.parametrize(
+    "second",
+    ["id,say,answer,group\nb,Ho,y,z", "answer,say,id\ny,Ho,b", "id,say,answer,,\nb,Ho,y"],
+)
+def test_tables_under_one_another_are_each_read_by_their_own_header(tmp_path, second):
+    read = samples(write(tmp_path, f"id,say,answer\na,Audio,ID\n\n{second}", "a.csv"))
+    assert [(each.id, each.turns[0].say, each.turns[0].checks.answer) for each in read] == [
+        ("a", "Audio", "ID"),
+        ("b", "Ho", "y"),
+    ]
+
+
+@pytest.mark.parametrize("opening", ["", "Here is the suite\n\n"])
+@pytest.mark.parametrize("fence", ["```", "~~~"])
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("csv", "id,say,answer\na,Hi,x"),
+        ("json", '[\n{"id": "a", "say": "Hi", "answer": "x"}\n]'),
+        ("jsonl", '{"id": "a", "say": "Hi", "answer": "x"}'),
+        ("yaml", "\n\n- {id: a, say: Hi, answer: x}"),
+    ],
+)
+def test_a_markdown_fence_is_named(tmp_path, opening, fence, kind, text):
+    [problem] = problems(write(tmp_path, f"{opening}{fence}{kind}\n{text}\n{fence}\n", f"a.{kind}"))
+    assert problem.endswith("Remove the Markdown fence lines.")
+
+
+def test_a_fence_inside_a_cell_is_text(tmp_path):
+    [sample] = samples(write(tmp_path, 'id,say,answer\na,"```\nHi\n```",x', "a.csv"))
+    assert sample.turns[0].say == "```\nHi\n```"
+
+
+def test_a_pair_of_json_escapes_is_one_character():
+    calls = [{"name": "f", "arguments": {"𠮷": "𠮷田 😀"}}]
+    assert read_cell("calls", json.dumps(calls)) == parse_yaml(json.dumps(calls)) == calls
 
 
 @pytest.mark.parametrize(
@@ -67,6 +106,9 @@ def test_tables_as_people_save_them(tmp_path, table):
         ('id,say,answer\n1,"Hi\nthere",x\n2,"Hi,x', "a.csv:4: a quote"),
         ("id,say,calls\n1,Hi,f(n=2", "a.csv:2: in the column 'calls', a bracket"),
         ("id,say,calls\n1,Hi,f(a=1 b=2)", "two arguments"),
+        ("id,say,calls\n1,Hi,f(a=1) then g(b=2)", "a ; is missing"),
+        ("id,say,calls\n1,Hi,f(19:00)", "'19:00' is not name=value"),
+        ("id,say,answer\n1,Hi,x\nid,say,anwser\n2,Hi,x", "a.csv:3: unknown column 'anwser'"),
         ("id,say,answer\n1,Hi,#N/A", "formula has no value"),
         ("id,say,say,answer\n1,a,b,c", "there twice"),
         ("id;say;max_latency_ms\n1;Hi;1.500", "thousands or decimals"),
@@ -116,6 +158,11 @@ def test_a_workbooks_typed_cells_read_as_typed(tmp_path):
         (10.0, "General", "10"),
         (0.1 + 0.2, "General", "0.3"),
         (0.15, "0%", "15%"),
+        (15, '0"%"', "15%"),
+        (15, "0\\%", "15%"),
+        (9012345678, "000\\-0000\\-0000", "090-1234-5678"),
+        (datetime.timedelta(hours=25, minutes=30), "[h]:mm", "25:30"),
+        (datetime.timedelta(hours=1, seconds=45), "[h]:mm:ss", "1:00:45"),
         (datetime.time(19), "h:mm", "19:00"),
         (datetime.time(9, 30), "h:mm", "9:30"),
         (datetime.time(19), "h:mm AM/PM", "7:00 PM"),
@@ -133,7 +180,7 @@ def test_a_workbooks_typed_cells_read_as_typed(tmp_path):
     for row, (value, number_format, _) in enumerate(cells, 3):
         sheet.append([row, "Hi", value, "hours"])
         sheet.cell(row, 3).number_format = number_format
-    sheet.merge_cells("D3:D15")
+    sheet.merge_cells(f"D3:D{len(cells) + 2}")
     sheet["XFD1048576"].number_format = "0"
     book.save(path := tmp_path / "a.xlsx")
     read = [(each.id, each.group, each.turns[0].checks.answer) for each in samples(path)]
