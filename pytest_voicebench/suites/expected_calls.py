@@ -6,8 +6,10 @@ from typing import Any
 from pytest_voicebench.core.errors import did_you_mean
 from pytest_voicebench.core.matchers import Trail, is_matcher, matcher_mistakes
 from pytest_voicebench.core.messages import Tool
-from pytest_voicebench.suites.document import Mistake
+from pytest_voicebench.suites.document import MAX_DEPTH, Mistake
 from pytest_voicebench.suites.tools import as_declared
+
+_NULL_TYPES = ({"type": "null"}, {"type": None})
 
 
 def undeclared_tool(name: str, tools: Mapping[str, Tool] | None, trail: Trail) -> Iterator[Mistake]:
@@ -28,26 +30,52 @@ def argument_mistakes(arguments: Mapping[str, Any], schema: Any, trail: Trail) -
     yield from _unknown_names(arguments, schema, trail)
 
 
-def typed_arguments(value: Any, schema: Any) -> Any:
+def typed_arguments(arguments: Any, parameters: Any) -> Any:
     """Give each expected scalar the type of its parameter, so that even ``exact`` can match."""
+    return _typed(arguments, parameters, root=parameters)
+
+
+def _typed(value: Any, schema: Any, root: Any) -> Any:
+    schema = _unwrapped(schema, root)
     if not isinstance(schema, Mapping):
         return value
     if is_matcher(value):
-        return {name: _typed_operand(name, operand, schema) for name, operand in value.items()}
+        return {name: _typed_operand(name, part, schema, root) for name, part in value.items()}
     if isinstance(value, Mapping):
         declared = _properties(schema) or {}
-        return {name: typed_arguments(part, declared.get(name)) for name, part in value.items()}
+        return {name: _typed(part, declared.get(name), root) for name, part in value.items()}
     if isinstance(value, list):
-        return [typed_arguments(item, schema.get("items")) for item in value]
+        return [_typed(item, schema.get("items"), root) for item in value]
     return as_declared(value, schema)
 
 
-def _typed_operand(name: str, operand: Any, schema: Mapping[str, Any]) -> Any:
+def _typed_operand(name: str, operand: Any, schema: Mapping[str, Any], root: Any) -> Any:
     if name in ("$one_of", "$all") and isinstance(operand, list):
-        return [typed_arguments(choice, schema) for choice in operand]
+        return [_typed(choice, schema, root) for choice in operand]
     if name == "$contains":
-        return typed_arguments(operand, schema.get("items"))
-    return typed_arguments(operand, schema) if name in ("$not", "$subset") else operand
+        return _typed(operand, schema.get("items"), root)
+    return _typed(operand, schema, root) if name in ("$not", "$subset") else operand
+
+
+def _unwrapped(schema: Any, root: Any) -> Any:
+    """Follow the forms that pydantic and zod write for a nested or an optional type."""
+    # References may run in a circle.
+    for _ in range(MAX_DEPTH):
+        match schema:
+            case {"type": _} | {"properties": _}:
+                break
+            case {"$ref": str(reference)} if reference.startswith("#"):
+                schema = root
+                for key in reference.split("/")[1:]:
+                    schema = schema.get(key) if isinstance(schema, Mapping) else None
+            case {"anyOf": [*forms]} | {"oneOf": [*forms]} | {"allOf": [*forms]}:
+                forms = [form for form in forms if form not in _NULL_TYPES]
+                if len(forms) != 1:
+                    break
+                schema = forms[0]
+            case _:
+                break
+    return schema
 
 
 def _properties(schema: Any) -> Mapping[str, Any] | None:

@@ -94,6 +94,30 @@ def test_expected_scalars_take_their_parameters_type(one):
     assert sample.tools[0].parameters["properties"]["price"]["minimum"] == 0.5
 
 
+def test_optional_and_nested_parameters_give_their_type_too(tmp_path):
+    suite = """
+    tools:
+      - name: f
+        parameters:
+          $defs:
+            Address: {type: object, properties: {zip: {type: string}}}
+            Circle: {$ref: "#/$defs/Circle"}
+          properties:
+            vegan: {anyOf: [{type: boolean}, {type: "null"}]}
+            to: {anyOf: [{$ref: "#/$defs/Address"}, {type: null}]}
+            either: {anyOf: [{type: string}, {type: integer}]}
+            circle: {$ref: "#/$defs/Circle"}
+            lost: {$ref: "#/$defs/Absent/x"}
+    samples:
+      - id: a
+        say: Hi
+        calls: [{name: f, arguments: {vegan: yes, to: {zip: 90210}, either: 1, circle: 2, lost: 3}}]
+    """
+    [sample] = samples(write(tmp_path, suite))
+    typed = {"vegan": True, "to": {"zip": "90210"}, "either": 1, "circle": 2, "lost": 3}
+    assert sample.turns[0].checks.calls[0][0].arguments == typed
+
+
 def test_variables_reach_everywhere(one):
     sample = one(
         r"""vars: {n: 2}, say: 'For {{ n }} \{{raw}}', judge: "Is it {{hi}}?",
