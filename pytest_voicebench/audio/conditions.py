@@ -1,5 +1,6 @@
 """Acoustic conditions as users write them, such as ``phone,noise:10``."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -108,7 +109,8 @@ def _parse_noise(value: str, base: Path) -> Noise:
     snr_db = _number(level.lower().removesuffix("db"), -20, 60, example, "a ratio in dB")
     if not name:
         return Noise(snr_db=snr_db)
-    file = base / Path(name).expanduser()
+    # Path.expanduser would raise for a name such as ~cafe.wav.
+    file = base / os.path.expanduser(name)  # noqa: PTH111
     recording = read_opening(file)
     if not recording.pcm.strip(b"\0"):
         raise InputError(f"The noise file {file} is silent. Name one with sound in it.")

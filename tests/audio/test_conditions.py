@@ -59,6 +59,7 @@ def test_a_condition_has_one_name(text, name):
         ("noise:cafe.wav", "noise:10:cafe.wav"),
         ("noise:nan", "from -20 to 60"),
         ("noise:10:absent.wav", "absent.wav does not exist"),
+        ("noise:10:~cafe.wav", "~cafe.wav does not exist"),
         ("noise:5,noise:10", "twice"),
         ("speed:120", "from 0.5 to 2"),
         ("rate:16", "in Hz"),
