@@ -75,6 +75,15 @@ class Exchange:
         return "\n".join(response.text for response in self.responses if response.text)
 
     @property
+    def reply_audio(self) -> Clip | None:
+        """The sound of ``reply``; ``None`` if no response came with audio."""
+        clips = [response.audio for response in self.responses if response.audio is not None]
+        if not clips:
+            return None
+        rate = next((clip for clip in clips if clip.pcm), clips[0]).rate
+        return Clip(b"".join(clip.pcm for clip in clips), rate)
+
+    @property
     def calls(self) -> list[ToolCall]:
         return [call for response in self.responses for call in response.all_calls]
 

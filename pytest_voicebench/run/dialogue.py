@@ -130,7 +130,6 @@ class Dialogue:
 
 def _reply(exchange: Exchange) -> Reply:
     responses = exchange.responses
-    sounds = [response.audio for response in responses if response.audio is not None]
     answers = [*exchange.results, ()]
     made = [
         ToolResult(_steady(result.call), result.output)
@@ -141,7 +140,7 @@ def _reply(exchange: Exchange) -> Reply:
         text=exchange.reply,
         calls=[result.call for result in made],
         made=made,
-        audio=Clip(b"".join(clip.pcm for clip in sounds), sounds[0].rate) if sounds else None,
+        audio=exchange.reply_audio,
         heard=exchange.heard,
         latency_ms=latency_ms(exchange),
     )

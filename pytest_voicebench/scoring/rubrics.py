@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-from pytest_voicebench.core.clip import Clip
 from pytest_voicebench.core.errors import RunError
 from pytest_voicebench.core.messages import ToolCall, ToolResult
 from pytest_voicebench.core.sample import Rubric
@@ -73,7 +72,8 @@ def ask_rubric(
     """
     exchanges = transcript.exchanges[: None if upto is None else upto + 1]
     judged = exchanges[-1]
-    audio = _sound(judged) if rubric.by_ear else None
+    sound = judged.reply_audio if rubric.by_ear else None
+    audio = sound if sound and sound.pcm else None
     if audio is None and not judged.reply.strip() and (reply_only or rubric.by_ear):
         return Verdict(cause="empty_reply", message="The agent said nothing.")
     if rubric.by_ear and audio is None:
@@ -186,11 +186,6 @@ def _plain_verdicts(text: str, question: Question) -> list[str]:
     # "YES, or perhaps NO" and "Yes, at first sight, but no." decide nothing.
     others = re.findall(rf"\b(?:{choice})\b|\b(?i:{choice})(?=[.,!:]|$)", own_words, re.MULTILINE)
     return verdicts + [each for each in others if each.isalpha()] if verdicts else []
-
-
-def _sound(exchange: Exchange) -> Clip | None:
-    clips = [each.audio for each in exchange.responses if each.audio and each.audio.pcm]
-    return Clip(b"".join(clip.pcm for clip in clips), clips[0].rate) if clips else None
 
 
 def _lines(transcript: Transcript, exchanges: list[Exchange]) -> Iterator[str]:

@@ -66,6 +66,14 @@ def test_a_rubric_by_ear_needs_and_carries_the_sound():
     assert next(ask_rubric(RUBRIC, saying(audio=clip), style="fair")).audio is None
     with pytest.raises(RunError, match="without sound"):
         next(ask_rubric(rubric, saying(), style="fair"))
+    with pytest.raises(RunError, match="without sound"):
+        next(ask_rubric(rubric, saying(audio=Clip(b"", 24000)), style="fair"))
+
+
+def test_the_sound_of_a_reply_includes_its_preambles():
+    clips = [Clip(b"", 8000), Clip(b"\1\0", 24000), None, Clip(b"\2\0", 24000)]
+    exchange = Exchange(Turn(say="Hi"), responses=[Response(audio=clip) for clip in clips])
+    assert exchange.reply_audio == Clip(b"\1\0\2\0", 24000)
 
 
 @pytest.mark.parametrize(("style", "word"), [(None, "strictly"), ("fair", "14 million")])
