@@ -10,6 +10,7 @@ from pytest_voicebench.core.messages import Tool, ToolCall
 from pytest_voicebench.core.sample import ExpectedCall, Step
 from pytest_voicebench.core.verdict import Asking, Difference, Question, Verdict
 from pytest_voicebench.scoring.arguments import differences
+from pytest_voicebench.scoring.defaults import in_expected_form
 from pytest_voicebench.scoring.matchers import matches
 from pytest_voicebench.scoring.pairing import Pairing, Slot
 from pytest_voicebench.scoring.questions import as_json, build_question
@@ -196,21 +197,10 @@ class CallCheck:
         return differences(call.name, expected, actual, normalize=self._normalize)
 
     def _effective(self, call: ToolCall, expected: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Stating a parameter's declared default and leaving it out are the same call."""
         tool = self._tools.get(call.name)
         if tool is None or not self._normalize:
             return call.arguments
-        arguments, named = dict(call.arguments), expected.get("$subset", expected)
-        for name, schema in tool.parameters.get("properties", {}).items():
-            if not isinstance(schema, Mapping) or "default" not in schema:
-                continue
-            if name in named and arguments.get(name) is None:
-                arguments[name] = schema["default"]
-            elif name not in named and matches(
-                schema["default"], arguments.get(name), normalize=True
-            ):
-                arguments.pop(name, None)
-        return arguments
+        return in_expected_form(call.arguments, expected, tool)
 
     def _question(self, call: ToolCall, expected: ExpectedCall) -> Question:
         tool = self._tools.get(call.name, Tool(call.name))

@@ -123,11 +123,25 @@ def _holds(name: str, operand: Any, actual: Any, normalize: bool) -> bool:
     match name:
         case "$regex":
             return finds_pattern(operand, text)
+        case "$contains" if is_matcher(operand):
+            return matches(_as_part_of_text(operand), actual, normalize=normalize)
         case "$contains":
             return fold(str(operand)) in fold(text) if normalize else str(operand) in text
         case "$digits":
             return only_digits(str(operand)) == only_digits(text)
     return sounds_alike(str(operand), text)
+
+
+def _as_part_of_text(expected: Any) -> Any:
+    """Move ``$contains`` inwards: text contains one of a and b if it contains a or contains b."""
+    if not is_matcher(expected):
+        return {"$contains": expected}
+    moved = dict(expected)
+    for name in moved.keys() & {"$one_of", "$all"}:
+        moved[name] = [_as_part_of_text(part) for part in moved[name]]
+    if "$not" in moved:
+        moved["$not"] = _as_part_of_text(moved["$not"])
+    return moved
 
 
 def _has_items(wanted: Sequence[Any], items: Sequence[Any], normalize: bool) -> bool:

@@ -33,6 +33,8 @@ def found(expected, actual, normalize=True):
         ({"$one_of": ["19:00", "7pm"]}, ["7 pm"], ["19:30"]),
         ({"$regex": "^[A-Z]{3}$"}, ["HND"], ["hnd", ["HND"], None]),
         ({"$contains": "nut"}, ["No Nuts", ["egg", "nut"]], ["egg", ["nuts"]]),
+        ({"$contains": {"$one_of": ["nut", "egg"]}}, ["No Nuts", ["egg"]], ["milk", ["nuts"]]),
+        ({"$not": {"$contains": {"$regex": "^A"}}}, ["BA", ["B"]], ["AB", ["B", "AB"]]),
         ({"$approx": 100}, [101, "99.5"], [102, True, "x", float("nan")]),
         ({"$not": "a"}, ["b"], ["A"]),
         ({"$regex": "a", "$not": "ab"}, ["ac"], ["ab", "c"]),

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_voicebench.core.errors import InputError
-from pytest_voicebench.core.messages import ToolCall
+from pytest_voicebench.core.messages import Tool, ToolCall
 from pytest_voicebench.core.sample import ExpectedCall
 from pytest_voicebench.scoring.calls import CallCheck, check_calls
 
@@ -65,6 +65,36 @@ def test_forty_like_calls_are_paired():
     step = (*[expect("f", x=ANY)] * 39, expect("f", x=0))
     assert check_calls((step,), [call("f", x=n) for n in range(40)]).passed
     assert not check_calls((step,), [call("f", x=n + 1) for n in range(40)]).passed
+
+
+@pytest.mark.parametrize(
+    ("expected", "fitting", "unfitting"),
+    [
+        ({"n": {"$one_of": [2, None]}}, [{}, {"n": 1}, {"n": 2}, {"n": None}], [{"n": 3}]),
+        ({"n": None}, [{}, {"n": 1}], [{"n": 2}]),
+        ({"n": {"$not": 1}}, [{"n": 2}], [{}, {"n": 1}]),
+        ({"$one_of": [{"n": 1, "a": 0}, {"b": 0}]}, [{"a": 0}, {"n": 1, "a": 0}], [{"n": 1}]),
+        ({"$one_of": [{"n": 2}, {"b": 0}]}, [{"b": 0}, {"n": 1, "b": 0}], [{"n": 2, "b": 0}]),
+        ({"$not": {"n": 1}}, [{"n": 2}], [{}, {"n": 1}]),
+        ({"$subset": {"n": 1}}, [{}, {"n": 1, "a": 0}], [{"n": 2}]),
+        ({"$subset": {"n": None}}, [{}, {"n": 1, "a": 0}], [{"n": 2}]),
+        ({"$all": [{"$subset": {"n": 1}}, {"$subset": {"a": 0}}]}, [{"a": 0}], [{"n": 1}]),
+    ],
+    ids=str,
+)
+def test_a_default_is_the_same_stated_or_left_out(expected, fitting, unfitting):
+    tools = [Tool("f", parameters={"properties": {"n": {"default": 1}}})]
+    steps = ((ExpectedCall(name="f", arguments=expected),),)
+    for arguments in fitting + unfitting:
+        check, calls = CallCheck(steps, normalize=True, tools=tools), [ToolCall("f", arguments)]
+        assert (check.take(calls) is not None) == (arguments in fitting), arguments
+        assert arguments in fitting or check.explain(calls).differences
+
+
+def test_an_argument_whose_default_is_null_can_be_missing():
+    tools = [Tool("f", parameters={"properties": {"n": {"default": None}}})]
+    check = CallCheck(((expect("f", n=2),),), normalize=True, tools=tools)
+    assert check.explain([call("f")]).cause == "param_missing"
 
 
 def test_a_misspelt_matcher_is_refused():
