@@ -10,10 +10,15 @@ from pytest_voicebench.scoring.english_numbers import decimal_text
 from pytest_voicebench.scoring.japanese_numbers import KANJI
 from pytest_voicebench.scoring.matchers import as_number, finds_pattern, is_near
 from pytest_voicebench.scoring.readings import says_reading
-from pytest_voicebench.scoring.text import KATAKANA, UNSPACED, fold, is_language, tokens
+from pytest_voicebench.scoring.text import KATAKANA, MONTHS, UNSPACED, fold, is_language, tokens
 
 _SYNONYMS = {"はい": "yes", "ええ": "yes", "いいえ": "no", "いえ": "no"}
-_MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
+_MONTHS = "|".join(MONTHS)
+# "8 January", but not "2 may come".
+_DAY_FIRST = re.compile(rf"\b(\d\d?) (?!(?-i:may)\b)({_MONTHS})\b", re.IGNORECASE)
+# Languages that write a thousand as 1.000, or with a space that does not break.
+_GROUP_WITH_POINTS = "ca cs da de el es fi fr hr hu id it nb nl no pl pt ro ru sv tr uk vi"
+_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:[.\u00a0\u202f]\d{3})+(?!\.?\d)")
 _ISO_DATE = re.compile("([0-9]{4})-(0[1-9]|1[0-2])-([0-9]{2})")
 _BEFORE_THE_HOUR = re.compile(
     r"(?<= )(?:a )?(?:(half|quarter|[0-5]?[05]) (?:minutes )?past|quarter to) (1[0-2]|[1-9]) "
@@ -44,8 +49,25 @@ def is_said(expected: Any, replies: Sequence[str], language: str) -> bool:
     """
     if isinstance(expected, Mapping):
         return all(_holds(name, operand, replies, language) for name, operand in expected.items())
-    forms = _spoken_forms(str(expected))
-    return any(_has_words(form, "\n".join(replies), language) for form in forms)
+    reply = "\n".join(replies)
+    return any(
+        _has_words(*pair, language)
+        for form in _spoken_forms(str(expected))
+        for pair in {(form, reply), (_month_first(form), _month_first(reply))}
+    )
+
+
+def _month_first(text: str) -> str:
+    return _DAY_FIRST.sub(r"\2 \1", text)
+
+
+def _tokens(text: str, language: str) -> list[str]:
+    """Keep each number whole: **-5** and .5 are not 5, and German 1.000 is not 1."""
+    text = re.sub(r"(?<!\S)[*_`\"“]+(?=[-−]\d)", "", text)
+    text = re.sub(r"(?<![^\s($€£])\.(?=\d)", "0.", text)
+    if is_language(language, *_GROUP_WITH_POINTS.split()):
+        text = _GROUPED.sub(lambda found: re.sub(r"\D", "", found[0]), text)
+    return tokens(text, language)
 
 
 def _spoken_forms(expected: str) -> list[str]:
@@ -54,7 +76,7 @@ def _spoken_forms(expected: str) -> list[str]:
     if date is None:
         return [expected]
     year, month, day = map(int, date.groups())
-    name = _MONTHS.split("|")[month - 1]
+    name = MONTHS[month - 1]
     return [expected, f"{name} {day} {year}", f"{day} {name} {year}", f"{year}年{month}月{day}日"]
 
 
@@ -76,7 +98,7 @@ def _holds(name: str, operand: Any, replies: Sequence[str], language: str) -> bo
         case "$contains":
             return fold(str(operand)) in fold(reply)
         case "$approx":
-            numbers = map(as_number, tokens(reply, language))
+            numbers = map(as_number, _tokens(reply, language))
             return any(number is not None and is_near(operand, number) for number in numbers)
         case "$digits":
             return says_digits(reply, only_digits(str(operand)))
@@ -89,7 +111,7 @@ def _has_words(expected: str, reply: str, language: str) -> bool:
         return fold(expected) in fold(reply)
     text = _levelled(reply, language)
     pattern = " ?".join(map(_pattern, wanted))
-    needs_edges = not is_language(language, "zh")
+    needs_edges = not is_language(language, "zh", "yue")
     return any(
         not needs_edges or _stands_alone(text, *found.span(1))
         for found in re.finditer(f"(?=({pattern}))", text)
@@ -98,7 +120,7 @@ def _has_words(expected: str, reply: str, language: str) -> bool:
 
 def _levelled(text: str, language: str) -> str:
     """Write possessives, hours, prices, dates, yes and no in one way, between single spaces."""
-    found = (_SYNONYMS.get(token, token.removesuffix("'s")) for token in tokens(text, language))
+    found = (_SYNONYMS.get(token, token.removesuffix("'s")) for token in _tokens(text, language))
     text = f" {' '.join(found)} "
     text = _BEFORE_THE_HOUR.sub(_clock_time, text)
     text = _DOLLARS_AND_CENTS.sub(_amount, text)

@@ -1,11 +1,11 @@
 """Find a string of digits, such as a phone number, however it was written or read out."""
 
 import re
-from itertools import accumulate
 
 from pytest_voicebench.scoring.english_numbers import SMALL, TENS
+from pytest_voicebench.scoring.japanese_numbers import KANJI_DIGITS
 from pytest_voicebench.scoring.readings import katakana
-from pytest_voicebench.scoring.text import fold
+from pytest_voicebench.scoring.text import fold, spells
 
 _KANA = {
     kana: str(digit)
@@ -28,10 +28,9 @@ _KANA = {
 _KANA_DIGIT = "|".join(_KANA)
 # A single に or さん is a particle or a title.
 _KANA_RUN = re.compile(rf"(?:{_KANA_DIGIT})(?:[ ,、・ノ-]*(?:{_KANA_DIGIT}))+")
-_KANJI = str.maketrans("〇零一二三四五六七八九", "00123456789")
 _REPEATS = {"double": 2, "triple": 3}
 _JOINERS = {"-", "–", "ー", "(", ")", "/", "・", "ノ", "dash", "hyphen"}
-_PAUSES = {",", "、", ".", "。"}
+_PAUSES = {",", "、", ".", "。", "—"}
 
 
 def only_digits(text: str) -> str:
@@ -45,17 +44,12 @@ def only_digits(text: str) -> str:
 
 def says_digits(text: str, digits: str) -> bool:
     """Tell whether ``text`` holds ``digits`` with no further digit in the same breath."""
-    for run in _runs(text):
-        joined = "".join(run)
-        edges = {0, *accumulate(map(len, run))}
-        if any(joined.startswith(digits, at) and at + len(digits) in edges for at in edges):
-            return True
-    return False
+    return any(spells(run, digits) for run in _runs(text.replace("\n", ", ")))
 
 
 def _runs(text: str) -> list[list[str]]:
     """Return each unbroken run of digits, cut into groups where the speaker pauses."""
-    text = _KANA_RUN.sub(_kana_digits, katakana(fold(text))).translate(_KANJI)
+    text = _KANA_RUN.sub(_kana_digits, katakana(fold(text))).translate(KANJI_DIGITS)
     parts = re.findall(r"[0-9]+|[a-z]+|\S", re.sub(r"(?<=\w)[-.](?=[a-z0-9])", " ", text))
     runs = [[""]]
     for before, part, after in zip(["", *parts], parts, [*parts[1:], ""], strict=False):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pytest_voicebench.scoring.readings import katakana, reading
-from pytest_voicebench.scoring.text import is_language, words
+from pytest_voicebench.scoring.text import UNSPACED_LANGUAGES, is_language, words
 from pytest_voicebench.speech import open_jtalk
 
 
@@ -21,7 +21,7 @@ def _units(text: str, language: str) -> Sequence[str]:
     if is_language(language, "ja") and open_jtalk.is_installed():
         return reading(text)
     found = words(text, language)
-    return katakana("".join(found)) if is_language(language, "ja", "zh", "th") else found
+    return katakana("".join(found)) if is_language(language, *UNSPACED_LANGUAGES) else found
 
 
 def _edits(first: Sequence[str], second: Sequence[str]) -> int:

@@ -6,8 +6,8 @@ from decimal import Decimal
 from pytest_voicebench.scoring.english_numbers import decimal_text
 
 KANJI = "一-鿿㐀-䶿々〆〇"
+KANJI_DIGITS = str.maketrans("〇零一二三四五六七八九", "00123456789")
 
-_DIGITS = str.maketrans("〇零一二三四五六七八九", "00123456789")
 _UNITS = {"十": 10, "百": 100, "千": 1000}
 _MYRIADS = {"万": 10**4, "億": 10**8, "兆": 10**12}
 _NUMERAL = "〇零一二三四五六七八九十百千"
@@ -58,7 +58,7 @@ def _rewrite(found: re.Match[str]) -> str:
     following = found.string[found.end() : found.end() + 1]
     if len(numeral) == 1 and _IS_KANJI.match(following) and following not in _COUNTERS:
         return numeral
-    whole, _, fraction = numeral.replace(",", "").translate(_DIGITS).partition("点")
+    whole, _, fraction = numeral.replace(",", "").translate(KANJI_DIGITS).partition("点")
     if not whole.isdigit():
         whole = decimal_text(_value(whole))
     return f"{whole}.{fraction}" if fraction else whole

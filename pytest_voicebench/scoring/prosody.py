@@ -5,10 +5,9 @@ import unicodedata
 
 from pytest_voicebench.core.errors import InputError, require_extra
 from pytest_voicebench.core.transcript import Exchange
-from pytest_voicebench.scoring.text import is_language
+from pytest_voicebench.scoring.text import UNSPACED_LANGUAGES, is_language
 from pytest_voicebench.speech import open_jtalk
 
-_UNSPACED_LANGUAGES = ("zh", "yue", "th", "lo", "km", "my", "bo")
 _WORD = re.compile(r"\d+|[^\W\d_]+(?:['’][^\W\d_]+)*")
 # Small vowels and glides share the mora before them; ッ, ン and ー each have their own.
 _MORA = re.compile(r"(?![ァィゥェォャュョヮ])[ァ-ヴー]")
@@ -24,7 +23,7 @@ def check_countable(language: str) -> None:
     """Raise ``InputError`` unless a speaking rate can be counted in this language."""
     if is_language(language, "ja"):
         require_extra("ja", "A speaking rate in morae", "pyopenjtalk")
-    elif is_language(language, *_UNSPACED_LANGUAGES):
+    elif is_language(language, *UNSPACED_LANGUAGES):
         raise InputError(
             f"A speaking rate counts words, which '{language}' does not set apart. "
             "Remove the limit on it."

@@ -2,9 +2,8 @@
 
 import functools
 import re
-from itertools import accumulate
 
-from pytest_voicebench.scoring.text import KATAKANA, fold
+from pytest_voicebench.scoring.text import KATAKANA, fold, spells
 from pytest_voicebench.speech import open_jtalk
 
 _TO_KATAKANA = {code: code + 0x60 for code in range(ord("ぁ"), ord("ゖ") + 1)}
@@ -33,14 +32,7 @@ def sounds_alike(expected: str, actual: str) -> bool:
 
 def says_reading(text: str, expected: str) -> bool:
     """Tell whether whole words of ``text`` sound like ``expected``."""
-    sounds = _word_sounds(text)
-    joined = "".join(sounds)
-    edges = {0, *accumulate(map(len, sounds))}
-    return any(
-        joined.startswith(wanted, at) and at + len(wanted) in edges
-        for wanted in _possible_readings(expected)
-        for at in edges
-    )
+    return any(spells(_word_sounds(text), wanted) for wanted in _possible_readings(expected))
 
 
 def _possible_readings(text: str) -> set[str]:

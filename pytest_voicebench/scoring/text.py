@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from itertools import accumulate
 
 from pytest_voicebench.scoring import english_numbers, japanese_numbers
 from pytest_voicebench.scoring.japanese_numbers import KANJI
@@ -11,6 +13,11 @@ HIRAGANA = "ぁ-ゖゝゞ"
 KATAKANA = "ァ-ヺーヽヾ"
 # Thai and Korean join a word to its neighbours or particles, as Japanese does.
 UNSPACED = f"{KANJI}{HIRAGANA}{KATAKANA}\u0e01-\u0e4e가-힣"
+UNSPACED_LANGUAGES = ("ja", "zh", "yue", "th", "lo", "km", "my", "bo")
+MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
 
 _PUNCTUATION = str.maketrans("‘’ʼ“”‐‑−", "'''\"\"---")
 _LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"
@@ -53,7 +60,7 @@ def tokens(text: str, language: str = "en") -> list[str]:
     found: list[str] = []
     phrase: list[str] = []
     knows_numbers = is_language(language, "en", "ja")
-    for token in _TOKEN.finditer(_prepared(text, knows_numbers) + "."):
+    for token in _TOKEN.finditer(_prepared(text, language) + "."):
         if token.lastgroup == "stop":
             # Punctuation ends a number: "twenty, one" is not 21.
             found += english_numbers.with_digits(phrase) if knows_numbers else phrase
@@ -81,7 +88,17 @@ def words(text: str, language: str = "en") -> list[str]:
     return [run for token in tokens(text, language) for run in _SCRIPT_RUN.findall(token)]
 
 
-def _prepared(text: str, has_decimal_point: bool) -> str:
+def spells(pieces: Sequence[str], wanted: str) -> bool:
+    """Tell whether some whole, neighbouring pieces join into ``wanted``.
+
+    >>> spells(["1", "23", "4"], "234"), spells(["1", "23", "4"], "34")
+    (True, False)
+    """
+    joined, edges = "".join(pieces), {0, *accumulate(map(len, pieces))}
+    return any(joined.startswith(wanted, at) and at + len(wanted) in edges for at in edges)
+
+
+def _prepared(text: str, language: str) -> str:
     text = fold(text.replace("\n", " ; "))
     if not text.isascii():
         unaccented = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
@@ -89,6 +106,6 @@ def _prepared(text: str, has_decimal_point: bool) -> str:
         text = re.sub(r"(?<!\d)(\d\d?)時半", r"\1:30 ", text)
         text = re.sub(r"(?<!\d)(\d\d?)時(\d\d?)分", lambda at: f"{at[1]}:{at[2]:0>2} ", text)
         text = re.sub(r"マイナス(?=\d)", " -", _YES_OR_NO.sub(r" \1 ", text))
-    if not has_decimal_point:
+    if not is_language(language, "en", "ja"):  # Elsewhere 7,5 may be a decimal.
         text = re.sub(r"(?<=\d),(?=\d\d?(?!\d))", ".", text)
     return re.sub(r"(?<![a-z])([ap])\.m\b\.?", r"\1m", text).replace("%", " percent ")

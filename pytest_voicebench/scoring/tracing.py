@@ -10,13 +10,9 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from pytest_voicebench.scoring.readings import katakana, says_reading
-from pytest_voicebench.scoring.text import UNSPACED, is_language, words
+from pytest_voicebench.scoring.text import MONTHS, UNSPACED, is_language, words
 from pytest_voicebench.speech import open_jtalk
 
-_MONTHS = (
-    "january", "february", "march", "april", "may", "june",
-    "july", "august", "september", "october", "november", "december",
-)  # fmt: skip
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SAME_AS = {
     **{f"{kanji}曜": day for kanji, day in zip("月火水木金土日", _WEEKDAYS, strict=True)},
@@ -169,7 +165,7 @@ class Comparison:
         units: Counter[str] = Counter()
         for text in map(str, _leaves(value)):
             for day in filter(None, map(_date_of, _DATE.finditer(text))):
-                units.update([str(day.year), str(day.month), _MONTHS[day.month - 1], str(day.day)])
+                units.update([str(day.year), str(day.month), MONTHS[day.month - 1], str(day.day)])
                 if str(day.day) not in self._said:
                     units.update([_WEEKDAYS[day.weekday()]])
             for hour, minute in _TIME.findall(text):

@@ -25,6 +25,13 @@ PHONE = {"$digits": "090-1234-5678"}
         ("cafe", ["the Café"], ["cafeteria"]),
         ("New York", ["new  york"], ["York", "newyork"]),
         ("January 8", ["January eighth", "the 8th of January"], ["January 18th"]),
+        ("January 8", ["on 8 January at 7"], ["18 January", "a table for 8, January 9"]),
+        ("8 January", ["January 8th", "8 January 7 pm"], ["January 18"]),
+        ("Sunday 8", ["Sunday 8 January"], ["Sunday 9 January"]),
+        ("May 2", ["2 May"], ["2 may come"]),
+        (5, ["**5**", "**3**-5", "Wait...5", "- 5"], ["**-5**", '"-5"', "about .5", "$.5"]),
+        (-5, ["It is **-5** degrees", "`−5`"], ["5"]),
+        (0.5, [".5 miles"], ["5 miles"]),
         ("2027-01-08", ["January 8th, 2027", "2027年1月8日", "2027/01/08"], ["August 1, 2027"]),
         (2, ["two"], ["one second"]),
         ("$12.50", ["12.5 dollars"], ["$12"]),
@@ -61,6 +68,7 @@ PHONE = {"$digits": "090-1234-5678"}
             ],
             ["90-1234-5678", "090-1234-56789", "090-1234 or 5678", "1 090 1234 5678"],
         ),
+        ({"$digits": "1234"}, ["1234\n2 more things", "1. 1234\n2. 5678", "12 — 34"], ["1234 2"]),
         ({"$digits": "0055"}, ["double oh double five"], ["oh five five"]),
         ({"$reading": "ワタナベ"}, ["渡邊様ですね", "渡辺です"], ["田辺です"]),
         ({"$reading": "さとう"}, ["佐藤様"], ["加藤様", "", "あ" * 3000]),
@@ -70,6 +78,24 @@ PHONE = {"$digits": "090-1234-5678"}
 )
 def test_an_answer_is_found_only_where_it_was_said(expected, holding, lacking):
     assert [reply for reply in holding + lacking if says(expected, reply)] == holding
+
+
+@pytest.mark.parametrize(
+    ("language", "reply", "right", "wrong"),
+    [
+        ("de", "Das macht 1.000 Euro.", 1000, 1),
+        ("de", "Das macht 1.234,50 €.", "1234.5", "1.23"),
+        ("de", "Es sind 0.125 Liter.", 0.125, 125),
+        ("pt-BR", "São R$ 2.500.", {"$approx": 2500}, 2.5),
+        ("fr", "2\u202f500 euros", 2500, 500),
+        ("en", "It weighs 2.500 kg.", 2.5, 2500),
+        ("zh", "2.500公斤", 2.5, 2500),
+        ("yue", "我喺北京市", "北京", "南京"),
+    ],
+)
+def test_a_reply_is_read_as_its_language_writes(language, reply, right, wrong):
+    assert says(right, reply, language)
+    assert not says(wrong, reply, language)
 
 
 WORDS = "hundred point and a oh seven twenty million first minus double 1.5"

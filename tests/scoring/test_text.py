@@ -86,6 +86,7 @@ def test_other_languages_keep_their_words_and_decimal_commas():
         ("a table for two", "a cable for", "en", 0.5),
         ("hello", "", "en", 1),
         ("", "", "en", 0),
+        ("我喺北京", "我喺南京", "yue", 0.25),
         ("渡辺です。七時に二名", "渡邊です7時に2名", "ja-JP", 0),
         ("佐藤です", "加藤です", "ja", 0.2),
     ],
