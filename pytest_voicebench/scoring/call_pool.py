@@ -67,13 +67,12 @@ class Pool:
 
     def unfinished(self) -> list[Slot]:
         """Return the calls that keep the run from success if the agent stops now."""
-        left, kept = [], False
+        left, dropped = [], False
         for slot in self.pending:
-            # The official scorer keeps whatever follows a call that it drops. Scores depend on it.
-            kept = kept or not _may_be_skipped(slot.call)
-            if kept:
+            # The official scorer never drops two calls in a row. Scores depend on it.
+            dropped = not dropped and _may_be_skipped(slot.call)
+            if not dropped:
                 left.append(slot)
-            kept = not kept
         if left or self._cursor >= len(self.steps):
             return left
         return [slot for step in self.steps[self._cursor + 1 :] for slot in step] or self.steps[-1]

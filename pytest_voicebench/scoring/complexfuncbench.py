@@ -13,11 +13,8 @@ from pytest_voicebench.core.verdict import Asking, Verdict
 from pytest_voicebench.scoring.arguments import differences
 from pytest_voicebench.scoring.call_format import format_error
 from pytest_voicebench.scoring.call_pool import Pool, Slot, pair_closest
-from pytest_voicebench.scoring.complexfuncbench_questions import (
-    equivalence_question,
-    grade_reply,
-    shown,
-)
+from pytest_voicebench.scoring.calls import shown
+from pytest_voicebench.scoring.complexfuncbench_questions import equivalence_question, grade_reply
 from pytest_voicebench.scoring.equivalence import Rejection, compare, is_equal, is_look_up
 from pytest_voicebench.scoring.referee import Referee, Rules
 
@@ -116,7 +113,7 @@ class _Game:
 
     def _undecodable(self, calls: Sequence[ToolCall], due: Sequence[Slot]) -> Verdict | None:
         for call in calls:
-            if self._sample.tools is not None and call.name not in self._tools:
+            if self._tools and call.name not in self._tools:
                 message = f"The agent called {call.name}, which is not one of its tools."
             elif call.unparsed is not None:
                 message = (
@@ -136,8 +133,8 @@ class _Game:
             cause=cause,
             message=message,
             where=f"step {due[0].step + 1} of {total}" if due else f"after step {total} of {total}",
-            expected=tuple(shown(slot.call) for slot in due if slot.step == due[0].step),
-            actual=tuple(map(shown, calls)),
+            expected=shown(slot.call for slot in due if slot.step == due[0].step),
+            actual=shown(calls),
         )
 
     def _mismatch(
@@ -167,8 +164,8 @@ class _Game:
         return self._failure("stop_early", message.strip(), due, ())
 
     def _require_tools(self, transcript: Transcript) -> None:
-        """An agent that was not given the tools has not failed."""
-        if self._sample.tools is None and transcript.calls:
+        """An agent that was not given the tools has not failed, unless it has its own."""
+        if not self._tools and transcript.calls:
             return
         if lacking := {call.name for step in self._steps for call in step} - self._tools.keys():
             raise RunError(

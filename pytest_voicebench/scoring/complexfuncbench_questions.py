@@ -28,10 +28,6 @@ _CORRECTNESS = (
 _GRADES = ("0", "1", "2")
 
 
-def shown(call: ExpectedCall | ToolCall) -> dict[str, Any]:
-    return {"name": call.name, "arguments": dict(call.arguments or {})}
-
-
 def equivalence_question(
     request: str,
     tool: Tool | None,
@@ -44,7 +40,7 @@ def equivalence_question(
         sections["tool"] = as_json({"description": tool.description, "parameters": tool.parameters})
     if earlier:
         sections["earlier"] = "\n".join(_with_result(each.call, each.output) for each in earlier)
-    sections |= {"expected": as_json(shown(expected)), "actual": as_json(shown(actual))}
+    sections |= {"expected": as_json(_quoted(expected)), "actual": as_json(_quoted(actual))}
     return build_question(f"Is this call of {actual.name} equivalent?", _EQUIVALENCE, sections)
 
 
@@ -61,5 +57,9 @@ def grade_reply(request: str, steps: Sequence[Step], reply: str) -> Asking[dict[
     return grades
 
 
+def _quoted(call: ExpectedCall | ToolCall) -> dict[str, Any]:
+    return {"name": call.name, "arguments": dict(call.arguments or {})}
+
+
 def _with_result(call: ExpectedCall | ToolCall, result: Any) -> str:
-    return as_json({**shown(call), "result": result})
+    return as_json({**_quoted(call), "result": result})

@@ -37,6 +37,7 @@ def run(tmp_path):
     def play_row(turns, row=None, judge=None, **rules):
         (tmp_path / "row.jsonl").write_bytes(as_lines([row or calls_row()]))
         sample = load_suite("row.jsonl", base=tmp_path).entries[0].load()
+        sample = replace(sample, tools=sample.tools or ())  # As a run hands it over.
         script = itertools.chain(map(turn, turns), [Response(text="Forty dollars.")])
         return play(referee(sample, Rules(**rules)), script, judge)
 
