@@ -10,7 +10,7 @@ from typing import Literal
 
 Kind = Literal["yes_no", "validity", "number"]
 
-_NOT = r"not|never|cannot|\w+n't|fails? to|far from|anything but|hardly|non"
+_NOT = r"not|never|cannot|\b\w+n't|fails? to|far from|anything but|hardly|non"
 _NEGATION = re.compile(rf"\b(?:{_NOT})\b")
 _ADVERB = (
     r"(?:actually|really|indeed|in fact|still|also|just|clearly|definitely|certainly|absolutely"
@@ -42,7 +42,8 @@ _YES_OR_NO = re.compile(
     r"|(?:i'm afraid|think|sadly|unfortunately) not$|not at all$)"
 )
 _ELLIPSIS = re.compile(r"(?:he|she|they|you) (?:does|do|will)(?: not|n't)?")
-_AUXILIARY = rf"(?:(?:{_ADVERB}|{_NOT}|do|does|did|will|would|have|has|is|are|be|being) )*"
+# Bounded, or a reply that is stuck on one word would take minutes to read.
+_AUXILIARY = rf"(?:(?:{_ADVERB}|{_NOT}|do|does|did|will|would|have|has|is|are|be|being) ){{0,12}}"
 _START = (
     r"(?:(?:the|your|its) (?:start|origin)\w*(?: point| position| spot)?"
     r"|where (?:you|we|it) (?:started|began))\b"
@@ -91,8 +92,9 @@ _COUNT = re.compile(r"(?<![\w.:-])\d+(?![\w.:])")
 _NOT_THE_COUNT = re.compile(
     r"(?:n't|\b(?:not|of the|out of(?: the)?|than|at least|at most|instead of|over|under|up to"
     r"|(?:the )?(?:other|remaining|1st|next|last)|listed|mentioned|named))(?: have| be)? \d+"
-    r"|\b(?:between|from) \d+ (?:and|to) \d+|\d+ (?:or|to) \d+|\d+ \w?か \d+"
-    r"|\d+ (?:more|fewer|less|other|percent)\b|\d+ \w?(?:では|じゃ|以上|以下)"
+    r"|\b(?:between|from) \d+ (?:and|to) \d+"
+    r"|(?<!\d)\d+ (?:(?:or|to|\w?か) \d+|(?:more|fewer|less|other|percent)\b"
+    r"|\w?(?:では|じゃ|以上|以下))"
 )
 _ASKED_FOR = re.compile(r"how many (?:\w+ of |musical )?(\w+?)s?\b")
 # With no text of the question, the count may be of any kind that the benchmark asks for.

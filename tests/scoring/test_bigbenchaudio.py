@@ -44,6 +44,11 @@ def test_the_answer_that_a_reply_settles_on_is_scored(answer, reply, cause):
     assert (verdict.cause, verdict.expected) == (cause, ({"answer": answer},))
 
 
+@pytest.mark.parametrize(("word", "answer"), [("is ", "Yes"), ("not ", "Yes"), ("1", "8")])
+def test_a_reply_that_is_stuck_on_one_word_is_read_to_its_end(word, answer):
+    assert score(answer, f"Well {word * 10_000} hm. The answer is {answer}.").passed
+
+
 def test_a_named_judge_decides_instead():
     assert score("8", "As many as a spider has legs.", lambda _: "YES").passed
     verdict = score("8", "Eight.", lambda _: "NO")
