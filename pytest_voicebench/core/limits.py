@@ -29,3 +29,8 @@ class Limits:
         """Return the limits that are set, by name."""
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return {name: value for name, value in values.items() if value is not None}
+
+
+def merged(*layers: Limits) -> Limits:
+    """Join limits; a later layer wins."""
+    return Limits(**{name: value for each in layers for name, value in each.stated().items()})  # type: ignore[arg-type]

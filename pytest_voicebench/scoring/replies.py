@@ -2,10 +2,9 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from pytest_voicebench.core.errors import RunError
-from pytest_voicebench.core.limits import Limits
+from pytest_voicebench.core.limits import merged
 from pytest_voicebench.core.sample import Checks, Rubric, Sample
 from pytest_voicebench.core.transcript import Exchange, Transcript
 from pytest_voicebench.core.verdict import Verdict
@@ -19,8 +18,7 @@ def reply_faults(sample: Sample, transcript: Transcript, index: int) -> Iterator
     exchange = transcript.exchanges[index]
     # The turn's own limit wins over the sample's, and that over every_turn's.
     scopes = (sample.every_turn, sample.checks, exchange.turn.checks)
-    stated = {name: limit for scope in scopes for name, limit in scope.limits.stated().items()}
-    limits = replace(Limits(), **stated)  # type: ignore[arg-type]
+    limits = merged(*(scope.limits for scope in scopes))
     timing = check_limits(limits, exchange, language=sample.language)
     if not timing.passed:
         yield timing
