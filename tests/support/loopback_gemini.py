@@ -3,12 +3,11 @@
 import base64
 import json
 
-from aiohttp import WSMsgType, web
-
 from pytest_voicebench.core.clip import Clip
 from tests.support.agents import chat_call
 from tests.support.loopback_faults import socket_fault
 from tests.support.loopback_http import INPUT_TOKENS, OUTPUT_TOKENS, new_id
+from tests.support.loopback_sockets import SocketCall
 
 _CLOSES = {
     "429": (1011, "Resource has been exhausted. Please retry in 20ms."),
@@ -23,30 +22,17 @@ _CLOSES = {
 
 
 async def handle(server, request):
-    received = server.note(request)
-    socket = web.WebSocketResponse(max_msg_size=2**24, compress=False, timeout=0.2)
-    await socket.prepare(request)
-    call = _Call(server, request, socket)
-    if not server.admits(request):
-        await call.close("bad_key")
-    try:
-        async for frame in socket:
-            if frame.type is WSMsgType.TEXT:
-                message = json.loads(frame.data)
-                if server.record:
-                    received.frames.append(message)
-                await call.receive(message)
-    except ConnectionError:
-        pass
-    return socket
+    return await _Call(server, request).run()
 
 
-class _Call:
-    def __init__(self, server, request, socket):
-        self.server, self.request, self.socket = server, request, socket
+class _Call(SocketCall):
+    def __init__(self, server, request):
+        super().__init__(server, request)
         self.setup = {}
-        self.messages = []
-        self.buffer = bytearray()
+
+    async def greet(self):
+        if not self.server.admits(self.request):
+            await self.close("bad_key")
 
     async def send(self, **frame):
         await self.socket.send_bytes(json.dumps(frame).encode())

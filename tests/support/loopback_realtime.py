@@ -5,7 +5,6 @@ import base64
 import json
 
 import numpy as np
-from aiohttp import WSMsgType, web
 
 from pytest_voicebench.core.clip import Clip
 from tests.support.loopback_faults import ERRORS, socket_fault
@@ -17,6 +16,7 @@ from tests.support.loopback_http import (
     new_id,
     output_items,
 )
+from tests.support.loopback_sockets import SocketCall
 
 _BYTES_PER_MS = 48
 _FRAME_MS = 20
@@ -44,43 +44,33 @@ _FOREIGN_KEYS = {
 
 
 async def handle(server, request):
-    received = server.note(request)
-    socket = web.WebSocketResponse(max_msg_size=2**24, compress=False, timeout=0.2)
-    await socket.prepare(request)
-    if "OpenAI-Beta" in request.headers:
-        await socket.close(code=4000, message=b"invalid_request_error.beta_api_shape_disabled")
-    elif not server.admits(request):
-        await socket.close(code=3000, message=b"invalid_request_error.invalid_api_key")
-    else:
-        call = _Call(server, request, socket)
-        try:
-            await call.send("session.created", session=_FIRST_SESSIONS[server.dialect])
-            async for frame in socket:
-                if frame.type is WSMsgType.TEXT:
-                    event = json.loads(frame.data)
-                    if server.record:
-                        received.frames.append(event)
-                    await call.receive(event)
-        except ConnectionError:
-            pass
-        finally:
-            if call.response:
-                call.response.cancel()
-    return socket
+    call = _Call(server, request)
+    try:
+        return await call.run()
+    finally:
+        if call.response:
+            call.response.cancel()
 
 
-class _Call:
-    def __init__(self, server, request, socket):
-        self.server, self.request, self.socket = server, request, socket
+class _Call(SocketCall):
+    def __init__(self, server, request):
+        super().__init__(server, request)
         self.session = {"instructions": "You are a witty and chatty assistant."}
         self.vad = None if server.dialect == "xai" and server.vad == "optional" else _DEFAULT_VAD
         self.transcribes = False
-        self.messages = []
-        self.buffer = bytearray()
         self.examined = self.clock_ms = self.quiet_ms = 0
         self.speaking = False
         self.untranscribed = []
         self.response = None
+
+    async def greet(self):
+        if "OpenAI-Beta" in self.request.headers:
+            reason = b"invalid_request_error.beta_api_shape_disabled"
+            await self.socket.close(code=4000, message=reason)
+        elif not self.server.admits(self.request):
+            await self.socket.close(code=3000, message=b"invalid_request_error.invalid_api_key")
+        else:
+            await self.send("session.created", session=_FIRST_SESSIONS[self.server.dialect])
 
     async def send(self, kind, **fields):
         if self.server.dialect == "beta":
