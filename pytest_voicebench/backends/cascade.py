@@ -16,6 +16,7 @@ from pytest_voicebench.core.transcript import Response, Usage
 from pytest_voicebench.speech.listener import Listener
 from pytest_voicebench.speech.script import speakable
 from pytest_voicebench.speech.speaker import Speaker
+from pytest_voicebench.wire.faults import billed
 from pytest_voicebench.wire.spec import ServiceSpec
 
 _LOCAL = ServiceSpec(kind="local", name="local")
@@ -128,12 +129,16 @@ class _CascadeSession:
         if not isinstance(utterance, Clip):
             return await self._answer(self._thinking.say(utterance))
         heard, hearing_ms = await self._ear.hear(utterance, self._language)
-        # Where no words were heard, a deployed cascade never wakes its model.
-        response = await self._answer(self._thinking.say(heard)) if heard else Response()
+        usage = Usage(seconds=utterance.seconds)
+        try:
+            # Where no words were heard, a deployed cascade never wakes its model.
+            response = await self._answer(self._thinking.say(heard)) if heard else Response()
+        except RunError as error:
+            raise billed(error, usage) from None
         return replace(
             response,
             heard=heard,
-            usage=response.usage + Usage(seconds=utterance.seconds),
+            usage=response.usage + usage,
             latency_ms=None if response.latency_ms is None else hearing_ms + response.latency_ms,
             notes={**response.notes, "stt": self._ear.listener.model},
         )
@@ -149,7 +154,10 @@ class _CascadeSession:
         if self._mouth is None or not any(map(str.isalnum, script)):
             latency_ms = thinking_ms if response.latency_ms is None else response.latency_ms
             return replace(response, latency_ms=latency_ms)
-        audio, speaking_ms = await self._mouth.speak(response.text, self._language)
+        try:
+            audio, speaking_ms = await self._mouth.speak(response.text, self._language)
+        except RunError as error:
+            raise billed(error, response.usage) from None
         return replace(
             response,
             audio=audio,

@@ -17,7 +17,11 @@ _SPAN = re.compile(
 _WAIT = re.compile(rf"(?:(?:again|retry)\s+(?:in|after)|wait)\s+((?:{_SPAN.pattern}\s*)+)", re.I)
 # By the group of ``_SPAN`` that holds the unit.
 _SECONDS = {2: 0.001, 3: 1, 4: 60, 5: 3600}
-_NO_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit|credits are depleted", re.I)
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|billing_(hard_limit|not_active)|monthly spend(ing)? (limit|cap)"
+    r"|credits are depleted|used all available credits|credit balance is too low",
+    re.I,
+)
 _BAD_KEY = re.compile(
     r"(invalid|incorrect)[_ ]api[_ ]key|api key (not valid|expired|was reported)"
     r"|unregistered callers|invalid authentication",
@@ -25,8 +29,13 @@ _BAD_KEY = re.compile(
 )
 _NOT_FOUND = re.compile(r"model_not_found|invalid_model|DeploymentNotFound|models/\S+ is not found")
 _RATE_LIMIT = re.compile(
-    r"rate_limit|session_limit_reached|too_many_requests|resource.{1,10}exhausted", re.I
+    r"rate_?limit|session_limit_reached|too_many_requests|resource.{1,10}exhausted", re.I
 )
+_RATE_LIMIT_IN_WORDS = re.compile(r"rate limit (reached|exceeded)|too many requests", re.I)
+# A gateway's moderation gives a 403 too, but only for this conversation.
+_MODERATED = re.compile(r"was flagged", re.I)
+# A session that reached its time limit, under a close code that would mean a refusal.
+_SESSION_OVER = re.compile(r"GoAway|operation was aborted|session[_ ](has )?expired", re.I)
 # One request that is larger than the whole quota per minute: no wait will help.
 _NEVER_FITS = re.compile(r"request too large for", re.I)
 _OVERFLOW = re.compile(
@@ -44,11 +53,11 @@ class Billed(RunError):
 
 
 def billed(error: RunError, usage: Usage) -> RunError:
-    """Return ``error`` with the ``usage`` of the response that it spoilt, if that is known."""
+    """Return ``error`` with the ``usage`` of the response that it spoilt added to its own."""
     if usage == Usage():
         return error
-    paid = Billed(str(error), **vars(error))
-    paid.usage = usage
+    paid = error if isinstance(error, Billed) else Billed(str(error), **vars(error))
+    paid.usage += usage
     return paid
 
 
@@ -75,7 +84,7 @@ def service_error(
     clues = f"{code} {opening}"
     if status == 402 or _NO_QUOTA.search(clues):
         return RunError(f"{sentence} Check the account's billing.", cause="no_quota", fatal=True)
-    if status in (401, 403) or _BAD_KEY.search(clues):
+    if status == 401 or (status == 403 and not _MODERATED.search(clues)) or _BAD_KEY.search(clues):
         fix = f"Check the key in {endpoint.key_env}" if endpoint.key_env else "Set api_key_env"
         return RunError(f"{sentence} {fix}.", cause="bad_key", fatal=True)
     if status in (404, 405) or 300 <= (status or 0) < 400 or _NOT_FOUND.search(clues):
@@ -85,7 +94,9 @@ def service_error(
     if _NEVER_FITS.search(opening):
         return RunError(said, cause="request_refused")
     wait = retry_after(headers or {}, message[:2000])
-    if status == 429 or _RATE_LIMIT.search(code or ("" if status else opening)):
+    # Where there is a status, the message may merely quote the request.
+    words = "" if status else opening
+    if status == 429 or _RATE_LIMIT.search(code or words) or _RATE_LIMIT_IN_WORDS.search(words):
         return RunError(said, cause="rate_limit", retryable=True, retry_after=wait)
     if _OVERFLOW.search(clues):
         return RunError(said, cause="context_length_exceeded")
@@ -109,8 +120,8 @@ def reported_error(
         body = body["error"]
     fields = body if isinstance(body, dict) else {"message": body}
     code, kind, param = fields.get("code"), fields.get("type"), fields.get("param")
-    if isinstance(code, int) and 400 <= code < 600:
-        status, code, transient = status or code, None, False
+    if re.fullmatch(r"[45]\d\d", str(code)):
+        status, code, transient = status or int(str(code)), None, False
     code = code or kind or fields.get("status")
     return service_error(
         endpoint,
@@ -148,7 +159,7 @@ def close_error(endpoint: Endpoint, code: int, reason: str) -> RunError:
     unexplained = "invalid_api_key" if code == 3000 and not reason else None
     error = service_error(endpoint, told, code=unexplained, transient=code == 1011)
     turned_away = code in (1003, 1007, 1008, 1009) or code >= 3000
-    if error.cause != "request_refused" or turned_away:
+    if error.cause != "request_refused" or (turned_away and not _SESSION_OVER.search(reason)):
         return error
     return connection_error(endpoint, told)
 

@@ -151,3 +151,15 @@ async def test_an_inline_cascade_is_a_chat_model_at_its_url():
 def test_a_cascade_without_one_text_model_is_refused(fields, complaint):
     with pytest.raises(InputError, match=complaint):
         create_backend(ServiceSpec(kind="cascade", **fields))
+
+
+@pytest.mark.parametrize(("part", "tokens"), [("llm", 0), ("tts", 100)])
+async def test_the_parts_before_a_broken_one_are_billed(cascade, part, tokens):
+    clip = tones.encode("Hi")
+    with serve(echo) as server, serve(echo, key="another-key") as locked:
+        kind = "chat" if part == "llm" else "openai"
+        backend = cascade(server, **{part: ServiceSpec(kind=kind, model="m", url=locked.url)})
+        async with backend.open(Setup(speak=True)) as session:
+            with pytest.raises(RunError) as raised:
+                await session.say(clip)
+    assert (raised.value.usage.seconds, raised.value.usage.input_tokens) == (clip.seconds, tokens)
