@@ -24,9 +24,9 @@ class ChatBackend(PostingBackend):
 
     @asynccontextmanager
     async def open(self, setup: Setup) -> AsyncIterator[Session]:
-        yield PostingSession(ChatState(self.spec, self.endpoint, setup), self.complete)
+        yield PostingSession(ChatState(self.spec, self.endpoint, setup), self._post)
 
-    async def complete(self, body: Json) -> tuple[Json, Json]:
+    async def _post(self, body: Json) -> tuple[Json, Json]:
         """Post one request; return the reply, and the reasoning effort if one was sent."""
         if self._tools_need_no_effort and "tools" in body:
             body = {_EFFORT: "none", **body}
@@ -37,7 +37,7 @@ class ChatBackend(PostingBackend):
                 raise
             if _EFFORT not in body:
                 self._tools_need_no_effort = True
-                return await self.complete(body)
+                return await self._post(body)
             fix = f"name the backend responses:{self.model}"
             if _EFFORT in self.spec.options:
                 fix = f"change {_EFFORT} in the backend's options, or {fix}"

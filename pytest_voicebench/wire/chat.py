@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from pytest_voicebench.audio.decode import decode, has_container
 from pytest_voicebench.core.backend import Setup
 from pytest_voicebench.core.clip import Clip
 from pytest_voicebench.core.messages import Message, ToolCall, ToolResult
@@ -34,26 +35,26 @@ class ChatState:
         self._endpoint = endpoint
         self._setup = setup
         self._names = ToolNames(setup.tools)
-        self.messages = [self._past(message) for message in with_call_ids(setup.history)]
+        self._messages = [self._past(message) for message in with_call_ids(setup.history)]
         if setup.instructions:
-            self.messages.insert(0, {"role": "system", "content": setup.instructions})
+            self._messages.insert(0, {"role": "system", "content": setup.instructions})
 
     def add_turn(self, utterance: str | Clip | None) -> None:
         if isinstance(utterance, Clip):
             sound = {"data": base64.b64encode(utterance.wav()).decode(), "format": "wav"}
             part = {"type": "input_audio", "input_audio": sound}
-            self.messages.append({"role": "user", "content": [part]})
+            self._messages.append({"role": "user", "content": [part]})
         elif utterance is not None:
-            self.messages.append({"role": "user", "content": utterance})
-        elif not self.messages or vendor_name(self._endpoint.url) == "gemini":
-            self.messages.append({"role": "user", "content": OPENING_CUE})
+            self._messages.append({"role": "user", "content": utterance})
+        elif not self._messages or vendor_name(self._endpoint.url) == "gemini":
+            self._messages.append({"role": "user", "content": OPENING_CUE})
 
     def add_results(self, results: Sequence[ToolResult]) -> None:
-        self.messages += map(_result, results)
+        self._messages += map(_result, results)
 
     def request(self) -> Json:
         body: Json = {"model": self._spec.model} if self._spec.model else {}
-        body["messages"] = self.messages
+        body["messages"] = self._messages
         if self._setup.tools:
             declared = map(self._names.declare, self._setup.tools)
             body["tools"] = [{"type": "function", "function": each} for each in declared]
@@ -84,14 +85,14 @@ class ChatState:
             calls, echoed_calls = self._calls(message)
             if not (text or calls) and finish in ("", "tool_calls"):
                 raise ValueError("the reply is empty and unfinished")
-            pcm = as_sound(audio.get("data"))
+            sound = as_sound(audio.get("data"))
             echo = {k: v for k, v in message.items() if v is not None and k not in _NOT_ECHOED}
         echo |= {"role": "assistant", "content": text or (None if calls else "")}
-        self.messages.append(echo | ({"tool_calls": echoed_calls} if calls else {}))
+        self._messages.append(echo | ({"tool_calls": echoed_calls} if calls else {}))
         return Response(
             text=text,
             calls=tuple(calls),
-            audio=Clip(pcm[: len(pcm) & ~1], _PCM_RATE) if pcm else None,
+            audio=_clip(sound) if sound else None,
             usage=_usage(reply.get("usage")),
             ended="refusal" if refusal else _ENDINGS.get(finish),
         )
@@ -105,7 +106,7 @@ class ChatState:
                 function["name"], function.get("arguments"), item.get("id")
             )
             if not call.id or any(call.id == other.id for other in calls):
-                call = replace(call, id=f"c{len(self.messages):04}{number:04}")
+                call = replace(call, id=f"c{len(self._messages):04}{number:04}")
             calls.append(call)
             function = function | {"arguments": arguments_text(call)}
             echoed.append(item | {"id": call.id, "type": "function", "function": function})
@@ -132,6 +133,11 @@ class ChatState:
 
 def _result(result: ToolResult) -> Json:
     return {"role": "tool", "tool_call_id": result.call.id, "content": result.text}
+
+
+def _clip(sound: bytes) -> Clip:
+    # We ask for bare samples, but a server or the user's options may choose a file instead.
+    return decode(sound) if has_container(sound) else Clip(sound[: len(sound) & ~1], _PCM_RATE)
 
 
 def _content(content: Any) -> str:

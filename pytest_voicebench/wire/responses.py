@@ -8,7 +8,7 @@ from pytest_voicebench.core.errors import InputError
 from pytest_voicebench.core.messages import ToolResult
 from pytest_voicebench.core.transcript import Response, Usage
 from pytest_voicebench.wire.chat import OPENING_CUE
-from pytest_voicebench.wire.faults import reported_error
+from pytest_voicebench.wire.faults import billed, reported_error
 from pytest_voicebench.wire.items import history_items, read_output, result_item
 from pytest_voicebench.wire.keys import Endpoint
 from pytest_voicebench.wire.shapes import Json, as_list, as_text, count, merged, reading
@@ -49,11 +49,16 @@ class ResponsesState:
 
     def read(self, reply: Json) -> Response:
         """Keep the model's output and return it; raise ``RunError`` if it is not whole."""
+        usage = Usage(
+            input_tokens=count(reply, "usage", "input_tokens"),
+            output_tokens=count(reply, "usage", "output_tokens"),
+            cached_tokens=count(reply, "usage", "input_tokens_details", "cached_tokens"),
+        )
         with reading(self._endpoint):
             status = reply.get("status", "completed")
             if status not in ("completed", "incomplete"):
                 problem = f"The response's status is {status}."
-                raise reported_error(self._endpoint, problem, transient=True)
+                raise billed(reported_error(self._endpoint, problem, transient=True), usage)
             if not isinstance(output := reply["output"], list):
                 raise TypeError("the reply has no output")
             text, calls = read_output(output, self._names)
@@ -62,11 +67,6 @@ class ResponsesState:
             if status == "incomplete":
                 ended = as_text((reply.get("incomplete_details") or {}).get("reason")) or status
         self._items += output
-        usage = Usage(
-            input_tokens=count(reply, "usage", "input_tokens"),
-            output_tokens=count(reply, "usage", "output_tokens"),
-            cached_tokens=count(reply, "usage", "input_tokens_details", "cached_tokens"),
-        )
         return Response(text=text, calls=calls, usage=usage, ended=ended)
 
 

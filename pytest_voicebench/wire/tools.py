@@ -47,8 +47,11 @@ class ToolNames:
         """Build a call from a service's fields. For use inside ``reading``."""
         if not (called := as_text(name)):
             raise ValueError("a tool call has no name")
-        if not isinstance(arguments, str):
-            arguments = "" if arguments is None else json.dumps(arguments)
+        # Groq writes "null" for a tool that takes no arguments.
+        if arguments in (None, "null"):
+            arguments = ""
+        elif not isinstance(arguments, str):
+            arguments = json.dumps(arguments)
         return ToolCall.from_json(self._inward.get(called, called), arguments, as_text(call_id))
 
 

@@ -1,6 +1,7 @@
 """Chat Completions and Responses: replies of every shape, and models that refuse tools."""
 
 import asyncio
+import base64
 import subprocess
 import sys
 
@@ -9,8 +10,9 @@ from aiohttp import web
 
 from pytest_voicebench.core.backend import Setup
 from pytest_voicebench.core.errors import RunError
-from pytest_voicebench.core.messages import ToolResult
+from pytest_voicebench.core.messages import ToolCall, ToolResult
 from pytest_voicebench.core.transcript import Usage
+from tests.support import tones
 from tests.support.loopback import serve
 from tests.support.wire import WEATHER, backend_at, one_turn, scripted_http, session_on
 
@@ -101,6 +103,40 @@ def output(status="completed", **part):
 async def test_an_unusual_reply_is_read(kind, reply, text, ended):
     response = await turn_with(reply, kind)
     assert (response.text, response.ended) == (text, ended)
+
+
+async def test_null_arguments_are_no_arguments():
+    calls = [{"id": "c", "function": {"name": "hang_up", "arguments": "null"}}]
+    assert (await turn_with(choice(tool_calls=calls))).calls == (ToolCall("hang_up"),)
+
+
+async def test_f12_sound_in_a_container_is_not_taken_for_bare_samples():
+    clip = tones.encode("Yes.", 16000)
+    audio = {"data": base64.b64encode(clip.wav()).decode(), "transcript": "Yes."}
+    assert (await turn_with(choice(audio=audio))).audio == clip
+
+
+async def test_a_response_that_did_not_finish_is_billed():
+    reply = {"status": "cancelled", "output": [], "usage": {"input_tokens": 90}}
+    with pytest.raises(RunError) as caught:
+        await turn_with(reply, "responses")
+    assert caught.value.usage == Usage(input_tokens=90)
+
+
+def model_without_reasoning(body):
+    if not body.get("include"):
+        return output(text="Yes.")
+    error = {"message": "Encrypted content is not supported with this model.", "param": "include"}
+    return web.json_response({"error": error}, status=400)
+
+
+async def test_f13_a_model_that_has_no_reasoning_to_carry_is_asked_without_it():
+    with scripted_http(model_without_reasoning) as (url, bodies):
+        backend = backend_at("responses", url)
+        assert [(await one_turn(backend)).text for _ in range(2)] == ["Yes.", "Yes."]
+        with pytest.raises(RunError, match="Encrypted"):
+            await one_turn(backend_at("responses", url, options={"include": ["a.choice"]}))
+    assert ["include" in body for body in bodies] == [True, False, False, True]
 
 
 async def test_cached_and_audio_tokens_are_counted():
