@@ -45,9 +45,11 @@ class GeminiBackend:
 
     @asynccontextmanager
     async def open(self, setup: Setup) -> AsyncIterator[Session]:
-        detection = self._spec.options.get("realtimeInputConfig", {})
-        switched_on = detection.get("automaticActivityDetection", {}).get("disabled") is False
-        vad = switched_on or self._spec.turn_end == "silence"
+        match self._spec.options:
+            case {"realtimeInputConfig": {"automaticActivityDetection": {"disabled": False}}}:
+                vad = True
+            case _:
+                vad = self._spec.turn_end == "silence"
         async with connect(self._spec, setup, vad=vad) as link:
             yield _GeminiSession(link, vad=vad)
 

@@ -11,6 +11,7 @@ from pytest_voicebench.core.transcript import Response
 from pytest_voicebench.wire import events as told
 from pytest_voicebench.wire import gemini_requests as requests
 from pytest_voicebench.wire.chat import OPENING_CUE
+from pytest_voicebench.wire.gemini import OUTPUT_RATE
 from pytest_voicebench.wire.gemini_link import GeminiLink, connect
 from pytest_voicebench.wire.spec import ServiceSpec
 
@@ -23,7 +24,7 @@ async def dial(spec: ServiceSpec, setup: Setup) -> AsyncIterator[Line]:
 
 class _GeminiLine(Line):
     caller_rate = requests.INPUT_RATE
-    agent_rate = 24_000
+    agent_rate = OUTPUT_RATE
 
     def __init__(self, link: GeminiLink) -> None:
         self._link = link
@@ -41,9 +42,9 @@ class _GeminiLine(Line):
                         started = True
                         yield Started()
                     yield Sound(clip)
-                case told.Finished(response, cancelled):
+                case Finished():
                     started = False
-                    yield Finished(response, cancelled)
+                    yield event
 
     async def send(self, frame: Clip) -> None:
         await self._link.send(*requests.audio_frames(frame.pcm))

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
+from typing import Literal
 
 from pytest_voicebench.core.backend import Abilities, Session, Setup
 from pytest_voicebench.core.clip import Clip
@@ -28,7 +29,6 @@ _SHORTEST_CLIP_MS = 120
 _PATIENT_VAD = {"type": "server_vad", "silence_duration_ms": 2000}
 _TRAILING_SILENCE_MS = 2500
 _TICK_SECONDS = 0.25
-_ITEMS_FIRST = "an item's acknowledgement before the response to it"
 # How long a server may stay unmoved by a clip before we say that it heard no speech.
 UNHEARD_SECONDS = 12.0
 
@@ -61,7 +61,7 @@ class RealtimeBackend:
     def dial(self, setup: Setup) -> AbstractAsyncContextManager[Line]:
         from pytest_voicebench.backends.realtime_line import dial
 
-        return dial(self.service.spec, setup)
+        return dial(self.service, setup)
 
     async def aclose(self) -> None:
         """Each conversation closes its own socket."""
@@ -101,30 +101,36 @@ class _RealtimeSession:
         return next((each.response for each in finished if not each.cancelled), None)
 
     async def _ask(self, items: list[Json]) -> Response:
-        """Add items and return the response to them, not a greeting that crossed them."""
-        state = self._state
-        state.unacknowledged, state.create_refused = 0, False
-        await self._link.send(*map(state.item, items), CREATE_RESPONSE)
+        self._state.unacknowledged = 0
+        await self._link.send(*map(self._state.item, items))
+        return self._keep(await self._request_response(to="items"))
+
+    async def _request_response(self, *, to: Literal["items", "a commit"]) -> Finished:
+        """Return the response ``to`` what we have just sent, not a greeting that crossed it."""
+        state, habit = self._state, f"its acknowledgement of {to} before the response"
+        state.create_refused = False
+        await self._link.send(CREATE_RESPONSE)
         self._link.start_clock()
         finished = await self._finished()
-        telling = state.create_refused or not self._service.never_sends(_ITEMS_FIRST)
+        telling = state.create_refused or not self._service.never_sends(habit)
         if not (state.began_early and telling):
-            return self._keep(finished)
+            return finished
         # An acknowledgement that came after all makes a second response likely.
         grace = self._service.brief_grace if state.unacknowledged else realtime_link.GRACE_SECONDS
         if state.create_refused:
             await self._link.send(CREATE_RESPONSE)
             self._link.start_clock()
         elif not await self._link.until(lambda: state.responding, grace):
-            self._service.note(_ITEMS_FIRST, sent=False)
-            return self._keep(finished)
+            self._service.note(habit, sent=False)
+            return finished
         self._link.latency_ms = None
         self._spent += finished.response.usage
-        return self._keep(await self._finished())
+        return await self._finished()
 
     async def _speak(self, clip: Clip) -> Response:
         from pytest_voicebench.audio.pcm import resample
 
+        self._service.check_format("input")
         pcm = resample(clip, requests.RATE).pcm.ljust(_SHORTEST_CLIP_MS * BYTES_PER_MS, b"\0")
         self._state.unacknowledged = 0
         turn_end = self._service.spec.turn_end or (
@@ -142,6 +148,7 @@ class _RealtimeSession:
         self._link.start_clock()
         response = await self._wait_in_silence(committed=turn_end != "silence")
         if self._state.hearing.stops:
+            self._service.note("speech", sent=True)
             self._backend.turn_end = "silence"
             return replace(response, notes={"turn_end": "silence"})
         return response
@@ -150,6 +157,7 @@ class _RealtimeSession:
         """End the turn ourselves; return ``None`` if this server seems to want silence."""
         hearing = self._state.hearing
         sure = self._service.at_vendor or self._service.spec.turn_end == "commit"
+        self._state.unacknowledged = 1
         await self._link.send(COMMIT)
         if not sure and self._backend.turn_end is None:
             await self._link.until(
@@ -159,9 +167,7 @@ class _RealtimeSession:
                 return None
             if unasked := await self._unasked():
                 self._spent += unasked.usage
-        await self._link.send(CREATE_RESPONSE)
-        self._link.start_clock()
-        finished = await self._finished()
+        finished = await self._request_response(to="a commit")
         if hearing.starts and not sure:
             if not finished.cancelled:
                 raise self._split_error()
@@ -177,8 +183,8 @@ class _RealtimeSession:
         while True:
             event = await self._link.next(_TICK_SECONDS)
             if isinstance(event, Finished):
-                if not event.cancelled:
-                    self._time(event.response)
+                self._time(event.response)
+                if not event.cancelled and (asked or not await self._was_greeting()):
                     await self._refuse_split(clip_end_ms)
                     return self._keep(event)
                 self._spent += event.response.usage
@@ -197,6 +203,13 @@ class _RealtimeSession:
                     )
                 else:
                     await self._append(bytes(int(_TICK_SECONDS * 1000) * BYTES_PER_MS))
+
+    async def _was_greeting(self) -> bool:
+        """Whether the response that just ended began before the server heard any speech."""
+        hearing = self._state.hearing
+        if not hearing.responses or hearing.starts_answered:
+            return False
+        return await self._service.acknowledged(self._link, "speech", lambda: hearing.starts)
 
     def _awaits_request(self, committed: bool, idle: float) -> bool:
         """Whether the turn has ended at a server that will not respond by itself."""

@@ -13,7 +13,6 @@ from pytest_voicebench.wire import events as told
 from pytest_voicebench.wire import realtime_requests as requests
 from pytest_voicebench.wire.items import result_item
 from pytest_voicebench.wire.realtime_link import RealtimeLink, RealtimeService
-from pytest_voicebench.wire.spec import ServiceSpec
 
 # Sound that was on its way when the server heard the caller is not played. A server that sends
 # on after this long has not stopped.
@@ -21,9 +20,9 @@ _IN_FLIGHT_SECONDS = 0.2
 
 
 @asynccontextmanager
-async def dial(spec: ServiceSpec, setup: Setup) -> AsyncIterator[Line]:
+async def dial(service: RealtimeService, setup: Setup) -> AsyncIterator[Line]:
     """Connect with the server's own voice detection, as the spec's options tune it."""
-    service = RealtimeService(spec)
+    service.check_format("input")
     async with service.connect(setup, {"type": "server_vad"}) as link:
         if (link.state.vad or {}).get("create_response") is False:
             raise RunError(
@@ -31,7 +30,7 @@ async def dial(spec: ServiceSpec, setup: Setup) -> AsyncIterator[Line]:
                 "from the backend's options.",
                 cause="request_refused",
             )
-        asked = requests.vad_in(dict(spec.options)) or {}
+        asked = requests.vad_in(dict(service.spec.options)) or {}
         interrupts = (asked | (link.state.vad or {})).get("interrupt_response") is not False
         yield _RealtimeLine(link, interrupts=interrupts)
 
@@ -66,9 +65,9 @@ class _RealtimeLine(Line):
                 self._sent[event.item_id] = self._sent.get(event.item_id, 0) + len(event.clip.pcm)
                 self._unfinished = event.item_id
                 yield Sound(event.clip)
-            elif isinstance(event, told.Finished):
+            elif isinstance(event, Finished):
                 self._started, self._muted_until, self._unfinished = False, 0, None
-                yield Finished(event.response, event.cancelled)
+                yield event
                 if self._owes_request and not event.response.calls:
                     await self.prompt()
 

@@ -40,7 +40,7 @@ class Started:
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    """A response has been sent whole, or was ``cancelled``. Its sound may still be playing."""
+    """A response is over, though its sound may still play. A ``cancelled`` one is partial."""
 
     response: Response
     cancelled: bool = False

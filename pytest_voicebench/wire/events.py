@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from pytest_voicebench.core.clip import Clip
-from pytest_voicebench.core.transcript import Response
+from pytest_voicebench.core.line import Finished
+
+__all__ = ["Event", "Finished", "Sound", "SpeechStarted", "Words"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,14 +27,6 @@ class Words:
 @dataclass(frozen=True, slots=True)
 class SpeechStarted:
     """The service heard the caller begin. For Gemini: it dropped the reply for that reason."""
-
-
-@dataclass(frozen=True, slots=True)
-class Finished:
-    """A response is over. One that was ``cancelled`` is partial and must not be judged."""
-
-    response: Response
-    cancelled: bool = False
 
 
 Event = Sound | Words | SpeechStarted | Finished

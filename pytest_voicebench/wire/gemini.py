@@ -12,7 +12,8 @@ from pytest_voicebench.wire.keys import Endpoint
 from pytest_voicebench.wire.shapes import Json, as_list, as_sound, as_text, count, reading
 from pytest_voicebench.wire.tools import ToolNames
 
-_OUTPUT_RATE = 24000
+OUTPUT_RATE = 24000
+
 _USUAL_ENDINGS = ("", "TURN_COMPLETE_REASON_UNSPECIFIED", "NEED_MORE_INPUT")
 _ENDINGS = {"MALFORMED_FUNCTION_CALL": "malformed_call", "RESPONSE_REJECTED": "refusal"}
 
@@ -31,7 +32,7 @@ class GeminiState:
         self.heard: str | None = None
         self.withdrawn_calls: set[str] = set()
         self._endpoint = endpoint
-        self._rate = _OUTPUT_RATE
+        self._rate = OUTPUT_RATE
         self._interrupted = False
         self._unanswered: list[ToolCall] = []
         self._forget_response()

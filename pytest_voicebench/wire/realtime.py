@@ -35,6 +35,7 @@ class Hearing:
 
     ``transcripts`` has each committed item's words: ``None`` while due, and left out if failed.
     ``end_ms`` is where speech last stopped, in all the audio of the session.
+    ``starts_answered`` counts the starts of speech that came before the latest response began.
     """
 
     starts: int = 0
@@ -61,9 +62,9 @@ class RealtimeState:
         self.vad: Json | None = None
         self.hearing = Hearing()
         self.responding = False
-        # Items that we sent and the server has yet to acknowledge.
+        # Items and commits that we sent and the server has yet to acknowledge.
         self.unacknowledged = 0
-        # Whether the response under way began before our last item had arrived.
+        # Whether the response under way began before the last of those had arrived.
         self.began_early = False
         self.create_refused = False
         self._endpoint = endpoint
@@ -111,6 +112,7 @@ class RealtimeState:
                 self.hearing.end_ms = count(frame, "audio_end_ms") or None
             case "input_audio_buffer.committed":
                 self.hearing.commits += 1
+                self.unacknowledged = max(0, self.unacknowledged - 1)
                 self._spoken_items.add(item_id := as_text(frame.get("item_id")))
                 self.hearing.transcripts.setdefault(item_id, None)
             case "response.created" if not (self.responding and _id_of(frame) == self._begun):
@@ -175,8 +177,9 @@ class RealtimeState:
         if status not in ("completed", "incomplete", "cancelled"):
             problem = details.get("error") or f"The response's status is {status}."
             raise billed(reported_error(self._endpoint, problem, transient=True), usage)
-        output = as_list(response.get("output")) or self._items or list(self._calls.values())
-        text, calls = read_output(output, self.names)
+        text, calls = read_output(as_list(response.get("output")) or self._items, self.names)
+        for streamed in (self._items, list(self._calls.values())):
+            calls = calls or read_output(streamed, self.names)[1]
         pcm = b"".join(sound[: len(sound) & ~1] for sound in self._sounds.values())
         finished = Response(
             text=text or "\n".join(filter(None, self._words.values())),

@@ -1,8 +1,10 @@
 """Connect to a Realtime server and set up a session, whatever its dialect and habits."""
 
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
+from typing import Literal
 
 from pytest_voicebench.core.backend import Setup
 from pytest_voicebench.core.errors import RunError
@@ -22,6 +24,7 @@ RealtimeLink = Link[RealtimeState]
 GRACE_SECONDS = 3.0
 # The least that it gets for what needs no work, if it set up its session at once.
 _BRIEF_SECONDS = 0.5
+_OTHER_CODEC_OR_RATE = re.compile(rf"pcm[ua]|g711|opus|(?<!\d)(?!{requests.RATE})\d{{4,5}}")
 
 
 class RealtimeService:
@@ -60,6 +63,8 @@ class RealtimeService:
 
         ``vad`` is the server's ``turn_detection``; the spec's options are laid over it.
         """
+        if setup.speak:
+            self.check_format("output")
         url = requests.realtime_url(self.endpoint.url, self.spec.model)
         state = RealtimeState(self.endpoint, ToolNames(setup.tools))
         async with open_link(self.endpoint, url, auth_headers(self.endpoint), state) as link:
@@ -73,6 +78,21 @@ class RealtimeService:
                 await self.acknowledged(link, "items", lambda: not state.unacknowledged)
             state.unacknowledged = 0
             yield link
+
+    def check_format(self, way: Literal["input", "output"]) -> None:
+        """Raise if the options, perhaps a phone bot's own, would turn that sound into noise."""
+        options = self.spec.options
+        asked = [options.get(f"{way}_audio_format"), options.get(f"{way}_audio_sampling_rate")]
+        if isinstance(audio := options.get("audio"), dict) and isinstance(audio.get(way), dict):
+            asked.append(audio[way].get("format"))
+        if _OTHER_CODEC_OR_RATE.search(str(asked)):
+            raise RunError(
+                f"The options of {self.spec.label} set the {way} audio format, but we send and "
+                "read only 16-bit PCM at 24 kHz. Remove it; --voicebench-condition=phone gives "
+                "the caller a phone's sound.",
+                cause="bad_setup",
+                fatal=True,
+            )
 
     async def acknowledged(self, link: RealtimeLink, what: str, done: Callable[[], object]) -> bool:
         """Wait for ``done()``, unless this server has shown that it does not send ``what``.

@@ -142,3 +142,10 @@ async def test_a_call_delivered_twice_counts_once_but_one_made_again_counts(monk
             first = await session.say("Weather?")
             second = await session.send_results([ToolResult(first.calls[0], {})])
     assert (len(first.calls), len(second.calls), second.text) == (1, 1, "Once more.")
+
+
+async def test_options_of_the_wrong_shape_are_left_for_the_service_to_judge():
+    options = {"realtimeInputConfig": {"automaticActivityDetection": True}}
+    with serve() as server:
+        await one_turn(backend_at("gemini", server.url, options=options))
+    assert server.requests[0].frames[0]["setup"].items() >= options.items()

@@ -376,3 +376,77 @@ async def test_a_server_that_acknowledges_only_its_session_is_not_waited_for(
 async def test_a_call_told_only_by_its_arguments_event_is_kept():
     told = call("c1") | {"type": "response.function_call_arguments.done"}
     assert [each.id for each in (await turn_with(answering(told, told, done()))).calls] == ["c1"]
+
+
+async def test_a_call_that_is_streamed_and_left_out_of_the_output_is_kept():
+    told = {"type": "response.output_item.done", "item": call("c1")}
+    response = await turn_with(answering(told, done(message("One moment."))))
+    assert (response.text, [each.id for each in response.calls]) == ("One moment.", ["c1"])
+
+
+@pytest.mark.parametrize("refuses", [True, False])
+async def test_a_greeting_that_crosses_a_committed_clip_is_not_its_answer(refuses):
+    async def script(peer):
+        await greet(peer)
+        await peer.until("response.create")
+        if refuses:
+            busy = error("conversation_already_has_active_response")
+            await peer.send(CREATED, COMMITTED, busy, done(message("Welcome!")))
+            await peer.until("response.create")
+        else:
+            await peer.send(CREATED, done(message("Welcome!")), COMMITTED)
+        await peer.send(CREATED, done(message("The answer.")))
+
+    with scripted_socket(script) as (url, _):
+        response = await one_turn(backend_at("realtime", url, turn_end="commit"), HELLO)
+    assert response.text == "The answer."
+
+
+@pytest.mark.parametrize("turn_end", [None, "silence"])
+@pytest.mark.parametrize("overlaps", [True, False])
+async def test_a_greeting_is_not_the_answer_to_a_clip_that_ends_in_silence(overlaps, turn_end):
+    async def script(peer):
+        vad = {"turn_detection": {"type": "server_vad"}}
+        await greet(peer, {"type": "session.updated", "session": vad})
+        ending = [STARTED, done(message("Welcome!"))]
+        await peer.send(CREATED, *(ending if overlaps else reversed(ending)))
+        await peer.send(STOPPED | {"audio_end_ms": 9000}, COMMITTED, CREATED)
+        await peer.send(done(message("The answer.")))
+
+    with scripted_socket(script) as (url, _):
+        response = await one_turn(backend_at("realtime", url, turn_end=turn_end), HELLO)
+    assert response.text == "The answer."
+
+
+async def test_a_server_that_ends_turns_on_silence_need_not_report_speech(short_grace):
+    unsent = [f"input_audio_buffer.{e}" for e in ("speech_started", "speech_stopped", "committed")]
+    with serve(vad="always", unsent=unsent) as server:
+        response = await one_turn(backend_at("realtime", server.url), HELLO)
+    assert response.text == "You said: hello"
+
+
+@pytest.mark.parametrize(
+    ("dialect", "options", "utterance"),
+    [
+        ("beta", {"input_audio_format": "g711_ulaw"}, HELLO),
+        ("beta", {"input_audio_sampling_rate": 16000}, HELLO),
+        ("beta", {"output_audio_format": "pcm16_8000hz"}, "Hello"),
+        ("ga", {"audio": {"input": {"format": {"type": "audio/pcmu"}}}}, HELLO),
+        ("xai", {"audio": {"output": {"format": {"rate": 16000}}}}, "Hello"),
+    ],
+)
+async def test_options_that_would_turn_speech_into_noise_stop_the_run(dialect, options, utterance):
+    with serve(dialect=dialect) as server:
+        backend = backend_at("realtime", server.url, options=options)
+        with pytest.raises(RunError, match="24 kHz") as caught:
+            await one_turn(backend, utterance, speak=True)
+        assert not server.seen
+        assert (await one_turn(backend)).text == "You said: Hello"
+    assert (caught.value.cause, caught.value.fatal) == ("bad_setup", True)
+
+
+async def test_options_may_restate_our_own_audio_format():
+    ours = {"format": {"type": "audio/pcm", "rate": 24000}}
+    with serve() as server:
+        backend = backend_at("realtime", server.url, options={"audio": {"input": ours}})
+        assert (await one_turn(backend, HELLO, speak=True)).text == "You said: hello"
