@@ -8,9 +8,7 @@ from typing import Any
 
 from pytest_voicebench.backends.local_context import SharedContext
 from pytest_voicebench.backends.local_engine import Engine
-from pytest_voicebench.backends.local_grammar import (
-    CALL_OPENS,
-)
+from pytest_voicebench.backends.local_grammar import CALL_OPENS
 from pytest_voicebench.backends.local_model import DEFAULT_MODEL, check_model, model_file
 from pytest_voicebench.backends.local_prompt import CALL_BEGINS, template_request
 from pytest_voicebench.backends.local_session import LocalSession

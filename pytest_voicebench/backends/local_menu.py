@@ -4,12 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pytest_voicebench.backends.local_evidence import Evidence, words_of
-from pytest_voicebench.backends.local_grounding import (
-    ids_needed,
-    is_look_up,
-    names_left,
-    narrow,
-)
+from pytest_voicebench.backends.local_grounding import ids_needed, is_look_up, names_left, narrow
 from pytest_voicebench.core.messages import Tool
 
 _READING_VERBS = {"search", "find", "get", "list", "show", "check", "look", "lookup", "fetch"}

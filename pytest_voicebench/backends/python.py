@@ -5,6 +5,7 @@ import contextvars
 import importlib
 import inspect
 import json
+import math
 import sys
 import threading
 import time
@@ -15,6 +16,7 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cache, partial
+from numbers import Real
 from pathlib import Path
 from typing import Any, cast
 
@@ -186,44 +188,73 @@ def _read_reply(reply: Any, elapsed_ms: float) -> Response:
     _expect(reply.latency_ms, int | float | None, "Reply.latency_ms", "a number")
     _expect(reply.calls, list | tuple, "Reply.calls", "a list of ToolCall")
     _expect(reply.made, list | tuple, "Reply.made", "a list of ToolResult")
+    if not math.isfinite(reply.latency_ms or 0):
+        raise _bad_reply(f"{reply.latency_ms} as Reply.latency_ms; give a number or None")
+    try:
+        calls = tuple(map(read_call, reply.calls))
+        made = tuple(
+            ToolResult(read_call(each.call), each.output)
+            if isinstance(each, ToolResult)
+            else ToolResult(read_call(each))
+            for each in reply.made
+        )
+    except ValueError as problem:
+        raise _bad_reply(str(problem)) from None
     return Response(
         text=reply.text or "",
-        calls=tuple(_read_call(call) for call in reply.calls),
-        made=tuple(
-            ToolResult(_read_call(each.call), each.output)
-            if isinstance(each, ToolResult)
-            else ToolResult(_read_call(each))
-            for each in reply.made
-        ),
-        audio=reply.audio,
+        calls=calls,
+        made=made,
+        audio=reply.audio and _read_audio(reply.audio),
         heard=reply.heard,
         latency_ms=elapsed_ms if reply.latency_ms is None else reply.latency_ms,
     )
 
 
-def _read_call(call: Any) -> ToolCall:
-    """Take anything with a name and arguments, and copy it as a service would send it."""
+def _read_audio(audio: Clip) -> Clip:
+    _expect(audio.pcm, bytes | bytearray | memoryview, "Reply.audio.pcm", "16-bit samples as bytes")
+    if not (isinstance(audio.rate, Real) and audio.rate > 0):
+        raise _bad_reply(f"{audio.rate!r} as Reply.audio.rate; give the samples a second")
+    pcm = bytes(audio.pcm)
+    return Clip(pcm[: len(pcm) & ~1], audio.rate)
+
+
+def read_call(call: Any) -> ToolCall:
+    """Copy anything with a name and arguments as a service would send it.
+
+    Raises ``ValueError`` with what was given and what to give instead.
+    """
 
     def get(key: str) -> Any:
         return call.get(key) if isinstance(call, Mapping) else getattr(call, key, None)
 
     name, arguments = get("name"), get("unparsed") or get("arguments") or {}
     if not isinstance(name, str):
-        _expect(call, ToolCall, "a call", "a ToolCall(name, arguments)")
-    _expect(arguments, Mapping | str, f"the arguments of {name}", "a dict")
+        raise ValueError(f"{_kind_of(call)} as a call; give one with a name and arguments")
+    # Other frameworks' names for them: read as no arguments, the call would be misjudged.
+    for key in ("args", "input"):
+        if get("arguments") is None and get(key):
+            raise ValueError(f"a call to {name} with '{key}'; name them 'arguments'")
+    if not isinstance(arguments, Mapping | str):
+        raise ValueError(f"{_kind_of(arguments)} as the arguments of {name}; give a dict")
     if not isinstance(arguments, str):
         try:
             arguments = json.dumps(dict(arguments), default=str)
         except (TypeError, ValueError) as error:
-            message = f"The agent gave {name} arguments that are not JSON: {error}"
-            raise RunError(message, cause="bad_reply") from None
+            raise ValueError(f"{name} arguments that are not JSON: {error}") from None
     return ToolCall.from_json(str(name), arguments, get("id") or f"call_{uuid.uuid4().hex[:24]}")
 
 
 def _expect(value: Any, kind: Any, what: str, wanted: str) -> None:
     if not isinstance(value, kind):
-        found = "None" if value is None else f"a {type(value).__name__}"
-        raise RunError(f"The agent gave {found} as {what}; give {wanted}.", cause="bad_reply")
+        raise _bad_reply(f"{_kind_of(value)} as {what}; give {wanted}")
+
+
+def _kind_of(value: Any) -> str:
+    return "None" if value is None else f"a {type(value).__name__}"
+
+
+def _bad_reply(problem: str) -> RunError:
+    return RunError(f"The agent gave {problem}.", cause="bad_reply")
 
 
 def _users_trace(error: BaseException) -> str:

@@ -1,7 +1,6 @@
 """One open Media Stream to a phone bot, and the tool calls that the bot reports beside it."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -10,7 +9,7 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
 from pytest_voicebench.audio.mulaw import PHONE_RATE, decode_mulaw, encode_mulaw
-from pytest_voicebench.backends.python import call_function, load_callable
+from pytest_voicebench.backends.python import call_function, load_callable, read_call
 from pytest_voicebench.core.clip import Clip
 from pytest_voicebench.core.errors import RunError
 from pytest_voicebench.core.line import Event, Line, Mark, Patience, Sound
@@ -51,13 +50,11 @@ class CallLog:
         return tuple(made[known:])
 
     def _read(self, entry: object) -> ToolResult:
-        if isinstance(entry, ToolCall):
-            return ToolResult(entry)
-        if isinstance(entry, Mapping) and isinstance(entry.get("name"), str):
-            arguments = entry.get("arguments") or {}
-            text = arguments if isinstance(arguments, str) else json.dumps(arguments, default=str)
-            return ToolResult(ToolCall.from_json(entry["name"], text), entry.get("result"))
-        raise self._fault(f'listed {entry!r}; a call is {{"name": ..., "arguments": {{...}}}}')
+        try:
+            call = read_call(entry)
+        except ValueError as problem:
+            raise self._fault(f"listed {problem}") from None
+        return ToolResult(call, entry.get("result") if isinstance(entry, Mapping) else None)
 
     def _fault(self, problem: str) -> RunError:
         message = f"calls_from ({self._reference}) {redact(problem)[:500]}."

@@ -85,14 +85,14 @@ def check_spec(spec: ServiceSpec, role: Role) -> None:
 
 
 def check_url(url: str, place: str = "") -> None:
-    if not _is_usable(url):
+    if not is_usable_url(url):
         raise InputError(
             f"{place}'{public_url(url)}' is not a usable URL. Write it like "
             "http://127.0.0.1:8765/v1, with http, https, ws or wss."
         )
 
 
-def _is_usable(url: str) -> bool:
+def is_usable_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
         host = (parts.hostname or "").encode("idna")

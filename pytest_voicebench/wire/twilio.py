@@ -12,7 +12,7 @@ from pytest_voicebench.core.errors import RunError
 from pytest_voicebench.core.line import Clear, Mark
 from pytest_voicebench.wire.keys import Endpoint, redact
 from pytest_voicebench.wire.shapes import Json, as_sound, as_text, reading
-from pytest_voicebench.wire.spec import public_url
+from pytest_voicebench.wire.spec import is_usable_url, public_url
 
 SIGNATURE_HEADER = "X-Twilio-Signature"
 _MULAW_BYTES_A_MS = 8
@@ -56,7 +56,7 @@ def read_twiml(endpoint: Endpoint, body: bytes) -> StreamTarget:
         verbs = ", ".join(f"<{verb.tag}>" for verb in root) or "nothing"
         raise _broken(endpoint, f"answered with {verbs}; a call needs <Connect><Stream url=...>")
     url = stream.get("url", "").strip()
-    if not url.startswith(("wss://", "ws://")):
+    if not url.startswith(("wss://", "ws://")) or not is_usable_url(url):
         raise _broken(endpoint, f"named the stream '{public_url(url)}', which is no WebSocket URL")
     named = stream.iterfind("Parameter")
     return StreamTarget(url, {each.get("name", ""): each.get("value", "") for each in named})

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_voicebench.backends.python import create, from_function, load_callable
 from pytest_voicebench.core.agent import Reply
-from pytest_voicebench.core.clip import silence
+from pytest_voicebench.core.clip import Clip, silence
 from pytest_voicebench.core.errors import InputError, RunError
 from pytest_voicebench.core.messages import Message, ToolCall, ToolResult
 from pytest_voicebench.wire.spec import parse_spec
@@ -110,12 +110,29 @@ async def test_a_deadline_is_not_a_crash():
 
 
 @pytest.mark.parametrize(
-    "reply", [None, {"text": "Hi"}, Reply(text=7), Reply(calls=["a"]), Reply(audio=b"pcm")]
+    "reply",
+    [
+        None,
+        {"text": "Hi"},
+        Reply(text=7),
+        Reply(calls=["a"]),
+        Reply(calls=[{"name": "a", "args": {"n": 1}}]),
+        Reply(made=[{"name": "a", "input": {"n": 1}}]),
+        Reply(audio=b"pcm"),
+        Reply(audio=Clip([0.1, 0.2], 16000)),
+        Reply(audio=Clip(b"", 0)),
+        Reply(latency_ms=float("nan")),
+    ],
 )
 async def test_a_reply_of_the_wrong_type_is_an_error(reply):
     with pytest.raises(RunError) as caught:
         await one_turn(from_function(lambda request: reply))
     assert caught.value.cause == "bad_reply"
+
+
+async def test_half_a_sample_is_dropped_from_the_agents_sound():
+    response = await one_turn(from_function(lambda request: Reply(audio=Clip(b"odd", 8000))))
+    assert response.audio == Clip(b"od", 8000)
 
 
 def test_a_function_of_the_wrong_arity_is_refused():

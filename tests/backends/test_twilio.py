@@ -79,7 +79,10 @@ def test_calls_belong_to_the_turn_in_which_they_are_new(calls_from):
     assert [value is None for value in call.measure("tool_latency_ms")] == [True, False, False]
 
 
-@pytest.mark.parametrize("logs", [[None], [["find"]], [[{"name": "find"}], []], []])
+@pytest.mark.parametrize(
+    "logs",
+    [[None], [["find"]], [[{"name": "find"}], []], [], [[{"name": "f", "args": {"n": 1}}]] * 2],
+)
 def test_a_broken_log_of_calls_is_an_error(calls_from, logs):
     remaining = list(logs)
 
@@ -138,6 +141,7 @@ def test_twilios_own_token_goes_to_no_bot_unasked(monkeypatch):
         ("<Response><Reject/></Response>", "<Reject>"),
         ('<Response><Start><Stream url="ws://127.0.0.1"/></Start></Response>', "<Start>"),
         (TWIML.format(url="file:///x"), "no WebSocket URL"),
+        (TWIML.format(url="wss://[YOUR_HOST]/ws"), "no WebSocket URL"),
         ('<!DOCTYPE r [<!ENTITY a "b">]><Response>&a;</Response>', "document type"),
     ],
 )
