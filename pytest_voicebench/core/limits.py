@@ -1,6 +1,7 @@
 """Limits on how a turn sounds and when it comes. Setting any of them makes the call live."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,14 +24,20 @@ class Limits:
     max_clipping_percent: float | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.stated())
+        return _values(self) != _UNSET
 
     def stated(self) -> dict[str, float | bool]:
         """Return the limits that are set, by name."""
-        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return {name: value for name, value in values.items() if value is not None}
+        values = zip(self.__dataclass_fields__, _values(self), strict=True)
+        return {name: value for name, value in values if value is not None}
+
+
+NO_LIMITS = Limits()
+_values: "attrgetter[tuple[float | bool | None, ...]]" = attrgetter(*Limits.__dataclass_fields__)
+_UNSET = _values(NO_LIMITS)
 
 
 def merged(*layers: Limits) -> Limits:
     """Join limits; a later layer wins."""
-    return Limits(**{name: value for each in layers for name, value in each.stated().items()})  # type: ignore[arg-type]
+    stated = {name: value for each in layers if each for name, value in each.stated().items()}
+    return Limits(**stated) if stated else NO_LIMITS  # type: ignore[arg-type]

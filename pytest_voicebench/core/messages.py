@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 
@@ -41,14 +42,14 @@ class ToolCall:
         return cls(name, {}, id, unparsed=arguments)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolResult:
     """What a call returned: any JSON value."""
 
     call: ToolCall
     output: Any = None
 
-    @property
+    @cached_property
     def text(self) -> str:
         """The output as it is sent to a model: a string as it is, anything else as JSON."""
         if isinstance(self.output, str):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_voicebench.core.limits import Limits
+from pytest_voicebench.core.limits import NO_LIMITS, Limits
 from pytest_voicebench.core.messages import Message, Tool
 
 Benchmark = Literal["complexfuncbench", "multichallenge", "bigbenchaudio"]
@@ -50,7 +50,7 @@ class Checks:
     answer_from: Literal["text", "audio"] = "text"
     rubrics: tuple[Rubric, ...] = ()
     max_chars: int | None = None
-    limits: Limits = field(default_factory=Limits)
+    limits: Limits = NO_LIMITS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -149,10 +149,14 @@ class Sample:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Entry:
-    """What collection needs of a sample. ``load`` builds the rest, which may be megabytes."""
+    """What collection needs of a sample. ``load`` builds the rest, which may be megabytes.
+
+    ``preview`` builds it without its ``digest``, where hashing is the dearest part of loading.
+    """
 
     id: str
     load: Callable[[], Sample] = field(compare=False, repr=False)
+    preview: Callable[[], Sample] | None = field(default=None, compare=False, repr=False)
     group: str = ""
     tags: tuple[str, ...] = ()
     must_pass: MustPass = False

@@ -29,6 +29,10 @@ class Usage:
         names = self.__dataclass_fields__
         return Usage(**{name: getattr(self, name) + getattr(other, name) for name in names})
 
+    def counted(self) -> dict[str, float]:
+        """Return the counts that are not zero, by name."""
+        return {name: count for name in self.__dataclass_fields__ if (count := getattr(self, name))}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Response:

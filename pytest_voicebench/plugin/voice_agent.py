@@ -14,7 +14,7 @@ import pytest
 from pytest_voicebench.core.agent import Reply
 from pytest_voicebench.core.clip import Clip
 from pytest_voicebench.core.errors import InputError, did_you_mean
-from pytest_voicebench.core.limits import Limits
+from pytest_voicebench.core.limits import Limits, merged
 from pytest_voicebench.core.messages import Message
 from pytest_voicebench.core.sample import AudioSource, Checks, Sample, Turn
 from pytest_voicebench.core.transcript import Transcript
@@ -23,7 +23,6 @@ from pytest_voicebench.plugin.items import Choice, backend_parameter
 from pytest_voicebench.plugin.own_tests import DIALOGUE, marked_rubrics
 from pytest_voicebench.results.record import Identity
 from pytest_voicebench.run.dialogue import Dialogue
-from pytest_voicebench.run.needs import merged
 from pytest_voicebench.run.targets import variant_labels
 from pytest_voicebench.run.toolbox import ToolLike
 from pytest_voicebench.run.unseen import guarded_transcript

@@ -31,6 +31,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # JSON allows these in a string, but many readers take them for the end of a line.
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 _DEEPEST = 64
+_SEQUENCES = (list, tuple)
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,7 +228,9 @@ def _key(result: Result) -> _Key:
 
 def _line(result: Result) -> bytes:
     text = json.dumps(to_json(result), ensure_ascii=False)
-    return (_LINE_BREAK.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n").encode()
+    if not text.isascii():
+        text = _LINE_BREAK.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return (text + "\n").encode()
 
 
 def _newest(file: Path, *, strict: bool) -> dict[_Key, Result]:
@@ -274,16 +277,16 @@ def _check_format(content: Mapping[str, Any]) -> None:
 
 def _plain(value: Any, depth: int = 0) -> Any:
     """Return what any JSON reader accepts: no NaN, half characters or endless nesting."""
-    if isinstance(value, str):
-        return redact(_SURROGATE.sub("\ufffd", value)) if value else ""
     if value is None or isinstance(value, int):
         return value
+    if isinstance(value, str):
+        return redact(value if value.isascii() else _SURROGATE.sub("\ufffd", value))
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if depth > _DEEPEST:
         return "[nested too deeply]"
+    if isinstance(value, _SEQUENCES):
+        return [_plain(item, depth + 1) for item in value]
     if isinstance(value, Mapping):
         return {_plain(str(key)): _plain(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
     return _plain(str(value))

@@ -1,15 +1,12 @@
 """The caller's voice: a turn becomes the clip that the agent hears."""
 
 import asyncio
-from dataclasses import replace
 
 from pytest_voicebench.audio.conditions import Condition
 from pytest_voicebench.core.clip import Clip, silence
 from pytest_voicebench.core.files import digest
 from pytest_voicebench.core.sample import AudioSource, Turn
 from pytest_voicebench.run.services import Services
-from pytest_voicebench.run.targets import portable
-from pytest_voicebench.speech.speaker import Speaker
 
 _SOUND_RATE = 24_000
 
@@ -75,7 +72,7 @@ class CallerVoice:
             content = audio.file.name if audio.fetch else digest(audio.file.read_bytes())
             source = [content, audio.channel, audio.start, audio.end]
         else:
-            speaker = Speaker(portable(self._services.tts))
+            speaker = self._services.portable_speaker
             source = [speaker.recipe(text, self._language, self.chosen) for text in scripts(turn)]
         noise = self._seed if self._condition.noise else None
         return [source, turn.sound, turn.pause_ms, self._condition.recipe, noise]
@@ -92,4 +89,4 @@ def scripts(turn: Turn) -> tuple[str, ...]:
 def _read(source: AudioSource) -> Clip:
     from pytest_voicebench.audio.decode import read_source
 
-    return read_source(replace(source, file=source.fetch(), fetch=None) if source.fetch else source)
+    return read_source(source)

@@ -3,12 +3,13 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 
 from pytest_voicebench.core.backend import Session
 from pytest_voicebench.core.errors import InputError, RunError
 from pytest_voicebench.core.files import digest
+from pytest_voicebench.core.limits import merged
 from pytest_voicebench.core.messages import ToolResult
 from pytest_voicebench.core.sample import Sample, Turn
 from pytest_voicebench.core.transcript import Response, Transcript, Usage
@@ -18,7 +19,7 @@ from pytest_voicebench.run.caller import CallerVoice
 from pytest_voicebench.run.channel import Channel, Voice
 from pytest_voicebench.run.deadline import off_the_clock
 from pytest_voicebench.run.live import LiveChannel, open_call, prepare_limits
-from pytest_voicebench.run.needs import ADD_A_JUDGE, merged, needs_of, setup_of, with_run_limits
+from pytest_voicebench.run.needs import ADD_A_JUDGE, needs_of, setup_of, with_run_limits
 from pytest_voicebench.run.recordings import NotRecorded, Tape, TapeChannel
 from pytest_voicebench.run.services import Services
 from pytest_voicebench.run.targets import Variant, fingerprint
@@ -64,7 +65,7 @@ class Conversation:
         told = [setup.instructions, tools, history, setup.language, dict(setup.vars)]
         listener = fingerprint(self.services.stt) if self.needs.listener else None
         manner = [setup.speak, setup.transcribe, self.needs.live, listener]
-        return digest([fingerprint(target.spec), target.revision, told, manner])
+        return digest([target.fingerprint, target.revision, told, manner])
 
     def recipe(self, turn: Turn, following: Turn | None = None) -> object:
         """Return, as JSON, all that decides how a turn reaches the agent."""
@@ -175,8 +176,7 @@ class Conversation:
     @property
     def usage(self) -> dict[str, float]:
         replayed = self.transcript.responses if self.is_replay else []
-        total = sum((response.usage for response in replayed), self.spent)
-        return {name: count for name, count in asdict(total).items() if count}
+        return sum((response.usage for response in replayed), self.spent).counted()
 
 
 class _Turns:

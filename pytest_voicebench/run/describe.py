@@ -7,12 +7,12 @@ from typing import Any
 from pytest_voicebench.core.clip import Clip
 from pytest_voicebench.core.errors import RunError
 from pytest_voicebench.core.files import digest
+from pytest_voicebench.core.limits import merged
 from pytest_voicebench.core.messages import Message, ToolCall, ToolResult
 from pytest_voicebench.core.transcript import Exchange, Transcript
 from pytest_voicebench.core.verdict import Verdict
 from pytest_voicebench.run.caller import scripts
 from pytest_voicebench.run.conversation import Conversation
-from pytest_voicebench.run.needs import merged
 from pytest_voicebench.scoring.timing import turn_measures
 from pytest_voicebench.wire.keys import redact
 

@@ -10,6 +10,7 @@ from typing import Any
 from pytest_voicebench.core.agent import Reply
 from pytest_voicebench.core.clip import Clip
 from pytest_voicebench.core.errors import InputError, RunError, VoicebenchError
+from pytest_voicebench.core.limits import merged
 from pytest_voicebench.core.messages import ToolCall, ToolResult
 from pytest_voicebench.core.sample import Sample, Turn
 from pytest_voicebench.core.transcript import Exchange, Transcript
@@ -20,7 +21,6 @@ from pytest_voicebench.run.conversation import Conversation
 from pytest_voicebench.run.describe import latency_ms
 from pytest_voicebench.run.held_channel import HeldChannel
 from pytest_voicebench.run.loop import play_turn
-from pytest_voicebench.run.needs import merged
 from pytest_voicebench.run.preflight import Preflight
 from pytest_voicebench.run.services import Services
 from pytest_voicebench.run.targets import Variant

@@ -9,7 +9,7 @@ from typing import Protocol, cast
 
 from pytest_voicebench.core.backend import Abilities, Backend, Setup
 from pytest_voicebench.core.errors import InputError
-from pytest_voicebench.core.limits import Limits
+from pytest_voicebench.core.limits import NO_LIMITS, Limits
 from pytest_voicebench.core.line import LiveBackend
 from pytest_voicebench.core.sample import Turn
 from pytest_voicebench.core.transcript import CallRecording
@@ -17,7 +17,6 @@ from pytest_voicebench.run.channel import Channel, Voice
 from pytest_voicebench.scoring.prosody import check_countable, count_units
 from pytest_voicebench.scoring.timing import needs_words
 
-_NO_LIMITS = Limits()
 _NEEDED_IN_A_CALL = (
     "pytest_voicebench.run.live_call",
     "pytest_voicebench.run.live_turns",
@@ -34,7 +33,7 @@ class LiveChannel(Channel, Protocol):
 
 @asynccontextmanager
 async def open_call(
-    backend: Backend, setup: Setup, voice: Voice, limits: Limits = _NO_LIMITS
+    backend: Backend, setup: Setup, voice: Voice, limits: Limits = NO_LIMITS
 ) -> AsyncIterator[LiveChannel]:
     """Call the agent in real time, or turn by turn if it has no line.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from pytest_voicebench.core.backend import Setup
-from pytest_voicebench.core.limits import Limits
+from pytest_voicebench.core.limits import merged
 from pytest_voicebench.core.messages import Message
 from pytest_voicebench.core.sample import Sample
 from pytest_voicebench.run.live import unobservable
@@ -38,11 +38,6 @@ def with_run_limits(sample: Sample, variant: Variant, settings: Settings) -> Sam
         return sample
     limits = merged(settings.limits, sample.every_turn.limits)
     return replace(sample, every_turn=replace(sample.every_turn, limits=limits))
-
-
-def merged(*layers: Limits) -> Limits:
-    """Join limits; a later layer wins."""
-    return Limits(**{name: value for each in layers for name, value in each.stated().items()})  # type: ignore[arg-type]
 
 
 def needs_of(sample: Sample, variant: Variant, settings: Settings) -> Needs:

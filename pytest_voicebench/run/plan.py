@@ -99,10 +99,11 @@ def make_plan(
             raise InputError(f"{problem}. Record them with --voicebench-update-baseline.")
         notes.append(f"{problem}, so it is not used.")
     is_spoken = any(case.variant.input == "audio" for case in cases)
+    targets = {case.variant.target.name: case.variant.target for case in cases}
     judge = services.judge.model.spec if services.judge else None
     method = {
         "suites": {case.suite.name: case.suite.revision for case in cases},
-        "backends": {c.variant.target.name: _label(c.variant.target.spec) for c in cases},
+        "backends": {name: _label(target.spec) for name, target in targets.items()},
         "match": settings.match,
         "protocol": settings.protocol,
         "history": settings.history,

@@ -119,7 +119,7 @@ def _stored(response: Response) -> dict[str, Any]:
         "made": [{"call": _stored_call(r.call), "output": r.output} for r in response.made],
         "heard": response.heard,
         "spoken": response.spoken,
-        "usage": {name: count for name, count in asdict(response.usage).items() if count},
+        "usage": response.usage.counted(),
         "latency_ms": response.latency_ms,
         "ended": response.ended,
         "measures": dict(response.measures),

@@ -12,12 +12,13 @@ from pytest_voicebench.core.errors import RunError
 from pytest_voicebench.core.transcript import Usage
 from pytest_voicebench.run.asking import TextModel, check_variables
 from pytest_voicebench.run.budget import Ledger, cost
+from pytest_voicebench.run.chores import Chores
 from pytest_voicebench.run.deadline import deadline, off_the_clock
 from pytest_voicebench.run.judging import Judge
 from pytest_voicebench.run.once import Once
 from pytest_voicebench.run.prices import Price, price_of
 from pytest_voicebench.run.settings import Settings
-from pytest_voicebench.run.targets import Target
+from pytest_voicebench.run.targets import Target, portable
 from pytest_voicebench.run.throttle import Throttle, final
 from pytest_voicebench.scoring.text import words
 from pytest_voicebench.speech.listener import Listener
@@ -40,6 +41,7 @@ class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.ledger = Ledger(settings.budget)
+        self.chores = Chores()
         self.tts = settings.service(settings.tts, "tts")
         self.stt = settings.service(settings.stt, "stt") if settings.stt else None
         self.judge = (
@@ -52,10 +54,16 @@ class Services:
         self._throttles: dict[str, Throttle] = {}
         self._prepared: dict[object, Once] = {}
         self._targets: dict[str, Target] = {}
+        self._parts: dict[Target, list[tuple[ServiceSpec, str | None]]] = {}
 
     @cached_property
     def speaker(self) -> Speaker:
         return Speaker(self.tts, self._meter(self.tts, lambda: self.speaker.model), words=words)
+
+    @cached_property
+    def portable_speaker(self) -> Speaker:
+        """Never speaks. Its recipes are the same on any machine, as a recording's must be."""
+        return Speaker(portable(self.tts))
 
     @cached_property
     def listener(self) -> Listener:
@@ -111,9 +119,11 @@ class Services:
         spec = target.spec
         if spec.kind != "cascade":
             return [(spec, target.backend.model)]
-        stt, tts = spec.stt or _LOCAL, spec.tts or _LOCAL
-        llm = spec.llm or spec
-        return [(llm, llm.model), (stt, Listener(stt).model), (tts, Speaker(tts).model)]
+        if target not in self._parts:
+            llm, stt, tts = spec.llm or spec, spec.stt or _LOCAL, spec.tts or _LOCAL
+            models = llm.model, Listener(stt).model, Speaker(tts).model
+            self._parts[target] = list(zip((llm, stt, tts), models, strict=True))
+        return self._parts[target]
 
     def charge_response(self, target: Target, usage: Usage) -> None:
         if target.cost_per_minute is not None:

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from pytest_voicebench.core.errors import InputError, did_you_mean
-from pytest_voicebench.core.limits import Limits
+from pytest_voicebench.core.limits import NO_LIMITS, Limits
 from pytest_voicebench.run.prices import Price
 from pytest_voicebench.run.settings_file import SettingsFile, find_settings
 from pytest_voicebench.wire.keys import remember_secrets
@@ -135,7 +135,7 @@ class Settings(_Table):
     max_time: Amount | None = None
     keep_audio: Literal["all", "failures", "none"] = "failures"
     text_side: Literal["always", "audio_failures"] = "always"
-    limits: Limits = Limits()
+    limits: Limits = NO_LIMITS
     prices: dict[str, Price] = {}
     backends: dict[str, ServiceTable] = {}
 

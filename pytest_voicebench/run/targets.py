@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
 from pytest_voicebench.audio.conditions import Condition, parse_condition
@@ -27,7 +28,7 @@ _OPENAI_KINDS = ("realtime", "chat", "responses", "openai")
 _CREDENTIAL = re.compile(r"key|token|secret|sig|auth|pass|credential|jwt|^code$", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Target:
     """A backend, with what the settings say about it."""
 
@@ -41,6 +42,10 @@ class Target:
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @cached_property
+    def fingerprint(self) -> object:
+        return fingerprint(self.spec)
 
 
 @dataclass(frozen=True, slots=True)

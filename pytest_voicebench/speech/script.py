@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from pytest_voicebench.speech.languages import base_language
 
@@ -39,6 +40,8 @@ _SENTENCE_END = re.compile(
 _BREAKS = (re.compile(r"[,;:]\s+|[、，；]"), re.compile(r"\s+"), re.compile(r"(?s)."))
 
 
+# A run asks for each script several times: to check the cache, to read it, and for its result.
+@lru_cache(maxsize=2048)
 def speakable(text: str, language: str) -> str:
     """Drop Markdown's marks, and spell out addresses and long ids. Ordinary prose is kept."""
     code = base_language(language)

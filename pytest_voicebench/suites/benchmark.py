@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pytest_voicebench.core.errors import InputError, VoicebenchError
+from pytest_voicebench.core.files import digest
 from pytest_voicebench.core.sample import Benchmark, Entry, Sample, Suite
 from pytest_voicebench.suites.rows import SMALL_BYTES, Row, RowFile
 from pytest_voicebench.wire.hub import fetch
@@ -70,26 +71,32 @@ def list_suite(
 ) -> Suite:
     """List ``file``, where ``build`` turns a row and its place into a sample.
 
+    A sample that ``build`` gives no digest gets that of its whole row.
     With ``group_of_id``, a large file's rows are parsed and checked only when they are loaded.
     """
 
-    def load(row: Row) -> Sample:
+    def preview(row: Row) -> Sample:
         return build(file.parse(row), row.place)
+
+    def load(row: Row) -> Sample:
+        content = file.parse(row)
+        sample = build(content, row.place)
+        return sample if sample.digest else replace(sample, digest=digest(content))
 
     entries: list[Entry] = []
     places: dict[str, str] = {}
     problems: list[str] = []
     for row in file.rows:
-        loader = partial(load, row)
+        listed = partial(Entry, load=partial(load, row), preview=partial(preview, row))
         if group_of_id and row.leading_id and file.size > SMALL_BYTES:
-            entry = Entry(id=row.leading_id, load=loader, group=group_of_id(row.leading_id))
+            entry = listed(id=row.leading_id, group=group_of_id(row.leading_id))
         else:
             try:
-                sample = loader()
+                sample = preview(row)
             except InputError as problem:
                 problems.extend(problem.problems)
                 continue
-            entry = Entry(id=sample.id, load=loader, group=sample.group, tags=tags(sample))
+            entry = listed(id=sample.id, group=sample.group, tags=tags(sample))
         if entry.id in places:
             problems.append(
                 f"{row.place}: the id '{entry.id}' is also at {places[entry.id]}. "

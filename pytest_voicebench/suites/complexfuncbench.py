@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from pytest_voicebench.core.errors import InputError
-from pytest_voicebench.core.files import digest
 from pytest_voicebench.core.matchers import matcher_mistakes
 from pytest_voicebench.core.messages import Tool
 from pytest_voicebench.core.sample import Checks, ExpectedCall, Sample, Step, Suite, Turn
@@ -55,7 +54,6 @@ def _sample(row: Mapping[str, Any], place: str, default_tools: tuple[Tool, ...] 
         language=text_field(row, "language", place, "en"),
         tools=_tools(row, place) if row.get("functions") else default_tools,
         turns=(Turn(say=text_field(request, "content", place), checks=Checks(calls=tuple(steps))),),
-        digest=digest(row),
         place=place,
     )
 

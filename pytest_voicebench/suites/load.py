@@ -7,6 +7,7 @@ from typing import get_args
 from pytest_voicebench.core.errors import InputError, did_you_mean
 from pytest_voicebench.core.messages import Tool
 from pytest_voicebench.core.sample import Benchmark, Suite
+from pytest_voicebench.speech.languages import base_language
 from pytest_voicebench.suites import bigbenchaudio, complexfuncbench, multichallenge
 from pytest_voicebench.suites.rows import first_keys
 
@@ -119,14 +120,14 @@ def _bundled_file(name: str, language: str | None) -> Path:
     files = {file.name.split(".")[1]: file for file in sorted(folder.glob(f"{name}.*.*"))}
     if not files:
         raise InputError(f"{folder} lacks the suite {name}. Install pytest-voicebench again.")
-    wanted = _primary(language or "en")
+    wanted = base_language(language or "en")
     if wanted not in files:
         raise _no_translation(name, " and ".join(files), language or "en")
     return files[wanted]
 
 
 def _require_language(name: str, has: str, wanted: str | None) -> None:
-    if wanted is not None and _primary(wanted) != _primary(has):
+    if wanted is not None and base_language(wanted) != base_language(has):
         raise _no_translation(name, has, wanted)
 
 
@@ -135,7 +136,3 @@ def _no_translation(name: str, has: str, wanted: str) -> InputError:
         f"The suite {name} is in {has}, not in {wanted}. Translate it, then run that file: "
         f"pytest-voicebench localize {name} --language {wanted} --translator SPEC --out FILE"
     )
-
-
-def _primary(language: str) -> str:
-    return language.replace("_", "-").split("-")[0].lower()

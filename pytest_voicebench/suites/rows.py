@@ -92,7 +92,7 @@ def first_keys(path: Path) -> set[str]:
 
 def _parse(raw: bytes, place: str) -> dict[str, Any]:
     try:
-        value = json.loads(raw.decode())
+        value = _loads(raw)
     except UnicodeDecodeError:
         raise InputError(f"{place}: the row is not UTF-8. Save the file as UTF-8.") from None
     except (ValueError, RecursionError) as problem:
@@ -100,6 +100,16 @@ def _parse(raw: bytes, place: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError(f"{place}: a row must be a JSON object, in braces.")
     return value
+
+
+def _loads(raw: bytes) -> Any:
+    from pydantic_core import from_json
+
+    try:
+        return from_json(raw, cache_strings="keys")
+    except ValueError:
+        # Half as fast, but it takes split surrogates and deep nesting, and words errors better.
+        return json.loads(raw.decode())
 
 
 def _not_json(place: str, problem: Exception) -> InputError:

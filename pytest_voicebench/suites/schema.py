@@ -131,7 +131,7 @@ Keyword = BeforeValidator(_keyword)
 class Spec(BaseModel):
     """A mapping in which an unknown key is a mistake and an empty one is absent."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -146,11 +146,11 @@ class CallSpec(Spec):
     """A call that the agent should make."""
 
     name: Words
-    arguments: dict[str, Any] | None = None
-    """Values or matchers. Without this key, any arguments pass."""
+    arguments: dict[str, Any] | None = Field(
+        None, description="Values or matchers. Without this key, any arguments pass."
+    )
     returns: Any = {}
-    error: Any = None
-    """Played back as {"error": ...}."""
+    error: Any = Field(None, description='Played back as {"error": ...}.')
     optional: bool = False
     times: Annotated[
         tuple[int, int],
@@ -200,11 +200,11 @@ Question = Annotated[RubricSpec, _accepting(RubricSpec | str, _or_just("question
 class ChecksSpec(LimitsSpec):
     """What must hold. A check that is absent is not made."""
 
-    calls: Annotated[list[Step], _accepting(Call | list[Step], _as_list)] | None = None
-    """In order; a nested list is a step in any order; [] means no call."""
+    calls: Annotated[list[Step], _accepting(Call | list[Step], _as_list)] | None = Field(
+        None, description="In order; a nested list is a step in any order; [] means no call."
+    )
     forbidden: Names = []
-    answer: Answer = None
-    """Whole words that the reply must hold, or a matcher."""
+    answer: Answer = Field(None, description="Whole words that the reply must hold, or a matcher.")
     answer_from: Annotated[Literal["text", "audio"], Keyword] | None = None
     judge: Annotated[list[Question], _accepting(Question | list[Question], _as_list)] = []
     max_chars: Annotated[int, Field(ge=0)] | None = None
@@ -214,11 +214,9 @@ class TurnSpec(ChecksSpec):
     """One thing that the caller does, and what must hold of the reply."""
 
     say: Words | None = None
-    speak_as: Words | None = None
-    """What text to speech reads in place of `say`."""
+    speak_as: Words | None = Field(None, description="What text to speech reads in place of `say`.")
     audio: Annotated[AudioSpec, _accepting(AudioSpec | str, _or_just("file"))] | None = None
-    listen: bool = False
-    """The caller stays quiet and the agent speaks."""
+    listen: bool = Field(False, description="The caller stays quiet and the agent speaks.")
     pieces: list[Words] = []
     pause_ms: Amount | None = None
     interrupt_after_ms: Amount | None = None
@@ -275,18 +273,18 @@ class SharedSpec(Spec):
     """Keys that a suite gives to all its samples, and that a sample may give itself."""
 
     language: Annotated[Words, AfterValidator(_language)] | None = None
-    instructions: Text | None = None
-    """Replaces the backend's instructions."""
+    instructions: Text | None = Field(None, description="Replaces the backend's instructions.")
     extra_instructions: Text | None = None
-    vars: dict[str, Text] = {}
-    """Values for {{name}}."""
-    tools: str | list[dict[str, Any]] | None = None
-    """Definitions in the Chat or Realtime form, or a file of them. Default: the backend's."""
+    vars: dict[str, Text] = Field({}, description="Values for {{name}}.")
+    tools: str | list[dict[str, Any]] | None = Field(
+        None,
+        description="Definitions in the Chat or Realtime form, or a file of them. "
+        "Default: the backend's.",
+    )
     tool_rules: dict[str, ToolRuleSpec] = {}
     every_turn: ChecksSpec | None = None
     judge_style: Annotated[Literal["fair", "strict"], Keyword] | None = None
-    notes: Any = None
-    """For people. Nothing reads it."""
+    notes: Any = Field(None, description="For people. Nothing reads it.")
 
 
 class SampleSpec(TurnSpec, SharedSpec):
@@ -296,16 +294,16 @@ class SampleSpec(TurnSpec, SharedSpec):
     group: Text = ""
     tags: Annotated[
         list[Annotated[Words, AfterValidator(_tag)]], _accepting(str | list[str], _as_names)
-    ] = []
-    """Become pytest marks."""
+    ] = Field([], description="Become pytest marks.")
     history: list[MessageSpec] = []
     turns: list[TurnSpec] = []
     caller: CallerSpec | None = None
     must_pass: Annotated[
         Literal[True, False, "every_trial"], BeforeValidator(_truth_or_text), Keyword
     ] = False
-    xfail: Annotated[Words | None, _accepting(str | bool, _xfail)] = None
-    """Why this sample is known to fail."""
+    xfail: Annotated[Words | None, _accepting(str | bool, _xfail)] = Field(
+        None, description="Why this sample is known to fail."
+    )
     source: Any = None
     flags: Any = None
 

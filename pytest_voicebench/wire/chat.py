@@ -1,6 +1,5 @@
 """A Chat Completions conversation, apart from its connection."""
 
-import base64
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,16 @@ from pytest_voicebench.core.messages import Message, ToolCall, ToolResult
 from pytest_voicebench.core.transcript import Response, Usage
 from pytest_voicebench.wire.faults import billed, reported_error
 from pytest_voicebench.wire.keys import Endpoint
-from pytest_voicebench.wire.shapes import Json, as_list, as_sound, as_text, count, merged, reading
+from pytest_voicebench.wire.shapes import (
+    Json,
+    as_list,
+    as_sound,
+    as_text,
+    count,
+    merged,
+    reading,
+    sound_text,
+)
 from pytest_voicebench.wire.spec import ServiceSpec
 from pytest_voicebench.wire.tools import ToolNames, arguments_text, with_call_ids
 from pytest_voicebench.wire.vendors import vendor_name
@@ -41,7 +49,7 @@ class ChatState:
 
     def add_turn(self, utterance: str | Clip | None) -> None:
         if isinstance(utterance, Clip):
-            sound = {"data": base64.b64encode(utterance.wav()).decode(), "format": "wav"}
+            sound = {"data": sound_text(utterance.wav()).decode(), "format": "wav"}
             part = {"type": "input_audio", "input_audio": sound}
             self._messages.append({"role": "user", "content": [part]})
         elif utterance is not None:

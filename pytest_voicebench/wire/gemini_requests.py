@@ -1,13 +1,12 @@
 """What we send to Gemini Live."""
 
-import base64
 import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
 from pytest_voicebench.core.backend import Setup
 from pytest_voicebench.core.messages import Message, ToolResult
-from pytest_voicebench.wire.shapes import Json, merged
+from pytest_voicebench.wire.shapes import Json, merged, sound_text
 from pytest_voicebench.wire.spec import ServiceSpec
 from pytest_voicebench.wire.tools import ToolNames, arguments_text, with_call_ids
 from pytest_voicebench.wire.vendors import join_url
@@ -88,7 +87,7 @@ def text_frame(text: str) -> Json:
 def audio_frames(pcm: bytes) -> Iterator[Json]:
     """Cut 16 kHz sound into frames of at most a second."""
     for start in range(0, len(pcm), 2 * INPUT_RATE):
-        data = base64.b64encode(pcm[start : start + 2 * INPUT_RATE]).decode()
+        data = sound_text(pcm[start : start + 2 * INPUT_RATE]).decode()
         yield {
             "realtimeInput": {"audio": {"data": data, "mimeType": f"audio/pcm;rate={INPUT_RATE}"}}
         }

@@ -1,12 +1,11 @@
 """What we send in the Realtime protocol, in each of its dialects."""
 
-import base64
 from collections.abc import Iterator
 from typing import Literal
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from pytest_voicebench.core.backend import Setup
-from pytest_voicebench.wire.shapes import Json, merged
+from pytest_voicebench.wire.shapes import Json, merged, sound_text
 from pytest_voicebench.wire.spec import ServiceSpec
 from pytest_voicebench.wire.tools import ToolNames
 from pytest_voicebench.wire.vendors import is_voice_live, join_url, vendor_name
@@ -124,8 +123,8 @@ def appends(pcm: bytes, frame_ms: int = 5000) -> Iterator[bytes]:
     """Cut 24 kHz sound into frames; the default stays under the 1 MiB that many servers take."""
     size = frame_ms * BYTES_PER_MS
     for start in range(0, len(pcm), size):
-        # Base64 needs no escaping, and scanning it for that is the dearest step of a spoken turn.
-        audio = base64.b64encode(pcm[start : start + size])
+        # Base64 needs no escaping, so the frame skips the JSON encoder's slow scan for it.
+        audio = sound_text(pcm[start : start + size])
         yield b'{"type":"input_audio_buffer.append","audio":"%b"}' % audio
 
 

@@ -61,6 +61,13 @@ def as_sound(value: object) -> bytes:
     return base64.urlsafe_b64decode(as_text(value) + "==")
 
 
+def sound_text(sound: bytes) -> bytes:
+    """Encode as base64. With the standard library, this is the dearest step of a spoken turn."""
+    import pybase64
+
+    return pybase64.b64encode(sound)
+
+
 def count(source: object, *path: str) -> int:
     """Return the token count at ``path``, or 0: odd usage does not spoil a good answer."""
     for key in path:
