@@ -78,9 +78,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "_voicebench_choice" in metafunc.fixturenames or metafunc.definition.get_closest_marker(
-        "voicebench"
-    ):
+    uses_us = {"_voicebench_choice", "_voicebench_ending"} & set(metafunc.fixturenames)
+    if uses_us or metafunc.definition.get_closest_marker("voicebench"):
         from pytest_voicebench.plugin.parameters import parametrize
 
         parametrize(metafunc)

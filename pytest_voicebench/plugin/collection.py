@@ -108,7 +108,7 @@ class Collection:
             self._fixtures_from_tests(folder.path),
             VOICEBENCH_SUITE=self._narrowed(suite),
             test_sample=sample_test.test_sample,
-            _voicebench_standing=sample_test._voicebench_standing,
+            _voicebench_ending=sample_test._voicebench_ending,
         )
         return folder
 

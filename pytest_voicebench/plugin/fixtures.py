@@ -32,9 +32,9 @@ def voicebench_backend() -> Agent | str | None:
 
 @pytest.fixture
 def _voicebench_choice(request: pytest.FixtureRequest) -> Choice:
-    from pytest_voicebench.plugin.items import Choice
+    from pytest_voicebench.plugin.items import choice_of
 
-    return getattr(request, "param", Choice())
+    return choice_of(request.node)
 
 
 @pytest.fixture

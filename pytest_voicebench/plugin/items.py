@@ -10,7 +10,9 @@ from pytest_voicebench.report.plain import plain
 from pytest_voicebench.wire.keys import redact
 
 BACKEND_FIXTURE = "voicebench_backend"
+# The fixtures whose parameter is a Choice: in a user's test, and in a suite's own item.
 CHOICE_FIXTURE = "_voicebench_choice"
+ENDING_FIXTURE = "_voicebench_ending"
 
 # The line for the short summary, where the failure's text is longer.
 HEADLINE = pytest.StashKey[str]()
@@ -38,10 +40,13 @@ class Choice:
         return f"<{' '.join(self.sample_key)} {self.variant}>"
 
 
+_NO_CHOICE = Choice()
+
+
 def choice_of(item: pytest.Item) -> Choice:
     callspec = getattr(item, "callspec", None)
-    choice = callspec.params.get(CHOICE_FIXTURE) if callspec else None
-    return choice if isinstance(choice, Choice) else Choice()
+    parameters = callspec.params if callspec else {}
+    return parameters.get(ENDING_FIXTURE) or parameters.get(CHOICE_FIXTURE) or _NO_CHOICE
 
 
 def backend_parameter(item: pytest.Item) -> str:

@@ -9,7 +9,7 @@ from pytest_voicebench.core.errors import InputError
 from pytest_voicebench.core.sample import Suite
 from pytest_voicebench.plugin.activation import bench_of
 from pytest_voicebench.plugin.bench import Bench, overrides
-from pytest_voicebench.plugin.items import CHOICE_FIXTURE, Choice
+from pytest_voicebench.plugin.items import CHOICE_FIXTURE, ENDING_FIXTURE, Choice
 from pytest_voicebench.plugin.refusal import refuse
 from pytest_voicebench.report.plain import one_line
 from pytest_voicebench.run.targets import variant_labels
@@ -52,7 +52,8 @@ def _parametrize(bench: Bench, metafunc: pytest.Metafunc) -> None:
         return
     # Ids go apart from the values, since pytest 8 escapes those of pytest.param regardless.
     ids, values = zip(*parameters, strict=True)
-    metafunc.parametrize(CHOICE_FIXTURE, values, ids=ids, indirect=True)
+    fixture = CHOICE_FIXTURE if own_suite is None else ENDING_FIXTURE
+    metafunc.parametrize(fixture, values, ids=ids, indirect=True)
 
 
 def _marked_suite(bench: Bench, metafunc: pytest.Metafunc, marker: pytest.Mark) -> Suite:

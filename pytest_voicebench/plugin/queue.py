@@ -120,6 +120,7 @@ class Queue:
             if self.keeper is not None:
                 self.keeper.flush()
             self._progress.show(self._scheduler)
+        self._bench.background.wait_for_a_lull()
         self._progress.show(self._scheduler)
         job.unserved -= 1
         if not job.unserved:
@@ -144,7 +145,8 @@ class Queue:
             cases = {item: self._case(item, override) for item in items}
             # Skipped items are paid for only if they do run after all.
             expected = [item for item in items if not may_skip(item)]
-            demands = self._check([cases[item] for item in expected or [first]], scored)
+            with lasting() if scored else nullcontext():
+                demands = self._check([cases[item] for item in expected or [first]], scored)
             if scored:
                 self._check_distinct(cases)
             self._begin(first, override)
@@ -177,7 +179,8 @@ class Queue:
     def _check(self, cases: Sequence[Case], scored: bool) -> preflight.Demands:
         check = preflight.Preflight(self._bench.services)
         for same in split(cases, lambda case: case.identity[:2]).values():
-            check.add(same[0].entry.load, [case.variant for case in same], judged=scored)
+            entry = same[0].entry
+            check.add(entry.preview or entry.load, [case.variant for case in same], judged=scored)
         return check.finish()
 
     def _check_distinct(self, cases: dict[pytest.Item, Case]) -> None:

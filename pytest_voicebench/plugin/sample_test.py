@@ -1,4 +1,9 @@
-"""The test that every sample of a suite becomes. ``collection`` mounts it."""
+"""The test that every sample of a suite becomes. ``collection`` mounts it.
+
+It has a single fixture of its own, since each one costs pytest about as much as scoring a reply.
+"""
+
+from typing import NamedTuple
 
 import pytest
 
@@ -8,13 +13,15 @@ from pytest_voicebench.plugin.items import HEADLINE, STATUS, fail
 from pytest_voicebench.plugin.snapshots import failing_drift
 from pytest_voicebench.report.failure import failure_text, short_reason
 from pytest_voicebench.report.plain import plain
-from pytest_voicebench.results.standing import Standing
+
+
+class _Ending(NamedTuple):
+    status: str
+    text: str
 
 
 @pytest.fixture
-def _voicebench_standing(
-    request: pytest.FixtureRequest, _voicebench_choice: object, voicebench_backend: object
-) -> Standing:
+def _voicebench_ending(request: pytest.FixtureRequest, voicebench_backend: object) -> _Ending:
     """Waits in set-up, so that an error is a pytest error and no xfail can absorb it."""
     item, bench = request.node, bench_of(request.config)
     results, standing = bench.queue.scored(item, voicebench_backend)
@@ -27,20 +34,20 @@ def _voicebench_standing(
     if standing.status == "error":
         item.stash[HEADLINE] = short_reason(shown)
         raise RunError(failure_text(shown), cause=shown.cause or "error")
-    if standing.status != "fail" and (drift := failing_drift(bench, results[0])):
+    if standing.status == "fail":
+        item.stash[HEADLINE] = short_reason(shown)
+        why = f"\nGate: {standing.reason}" if standing.rule != "any_miss" else ""
+        return _Ending("fail", failure_text(shown) + why)
+    if drift := failing_drift(bench, results[0]):
         item.stash[STATUS] = "fail"
         item.stash[HEADLINE] = "snapshot_changed: " + drift.splitlines()[0]
-        return Standing("fail", drift, None, results[0])
-    return standing
+        return _Ending("fail", drift)
+    return _Ending(standing.status, standing.reason)
 
 
-def test_sample(request: pytest.FixtureRequest, _voicebench_standing: Standing) -> None:
-    standing, stash = _voicebench_standing, request.node.stash
-    if standing.status == "xfail":
-        raise pytest.xfail.Exception(plain(standing.reason), pytrace=False)
-    if standing.status == "fail":
-        if HEADLINE in stash:
-            fail(standing.reason)
-        stash[HEADLINE] = short_reason(standing.shown)
-        why = f"\nGate: {standing.reason}" if standing.rule != "any_miss" else ""
-        fail(failure_text(standing.shown) + why)
+def test_sample(_voicebench_ending: _Ending) -> None:
+    status, text = _voicebench_ending
+    if status == "xfail":
+        raise pytest.xfail.Exception(plain(text), pytrace=False)
+    if status == "fail":
+        fail(text)

@@ -21,8 +21,8 @@ from pytest_voicebench.wire.keys import redact
 
 T = TypeVar("T")
 
-# These many samples get their speech ready while others talk.
-_SPEAKING_AHEAD = 4
+# This many samples, or half the concurrency if that is more, get ready while others talk.
+_READY_AHEAD = 4
 # This many errors in a row, each after all its retries, are an outage.
 OUTAGE_ERRORS = 50
 # So are these few, where each takes minutes because the service stalls.
@@ -149,6 +149,7 @@ class Scheduler:
 
     async def _played(self, case: Case, number: int, rank: int, rerun: bool) -> Played:
         marks = {"rerun": rerun, "must_pass": case.entry.must_pass, "xfail": case.entry.xfail}
+        await self._services.chores.wait_for_turn()
         if self.halt:
             raise Halted(self.halt.message)
         try:
@@ -183,7 +184,7 @@ class Scheduler:
         target = case.variant.target
         if target.name not in self._admission:
             size = self._services.throttle_of(target).concurrency
-            self._admission[target.name] = Slots(size + min(size, _SPEAKING_AHEAD))
+            self._admission[target.name] = Slots(size + max(min(size, _READY_AHEAD), size // 2))
         return self._admission[target.name]
 
     def _note(self, error: RunError | None) -> None:

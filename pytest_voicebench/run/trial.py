@@ -90,6 +90,7 @@ class Trial:
         async with self._services.ledger.bill() as bill:
             try:
                 await self._hold(self._scored_attempt)
+                await self._services.chores.wait_for_turn()
                 verdict = await self._judge()
                 try:
                     overheard = await self._overhear(verdict)
