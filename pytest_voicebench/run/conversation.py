@@ -227,13 +227,27 @@ class _Attended:
             self._charge(error.usage)
             raise
         self._charge(response.usage)
-        if not self._conversation.needs.listener:
+        needs, language = self._conversation.needs, self._conversation.sample.language
+        # In a live call, a reply that was cut off may rightly have sound and no words.
+        lacks_words = needs.words and not needs.live and _is_sound_alone(response)
+        if lacks_words and self._services.stt is None:
+            raise RunError(
+                f"{self._target.name} answered with sound but no text, so its words are unknown. "
+                "Have it send a transcript, or add --voicebench-stt=local.",
+                cause="no_transcript",
+                retryable=True,
+            )
+        if not (needs.listener or lacks_words):
             return response
-        language = self._conversation.sample.language
         spoken = await self._services.transcribe(response.audio, language) if response.audio else ""
-        text = response.text if self._target.backend.abilities.shows_words else spoken
-        return replace(response, spoken=spoken, text=text)
+        is_shown = self._target.backend.abilities.shows_words and not lacks_words
+        return replace(response, spoken=spoken, text=response.text if is_shown else spoken)
 
     def _charge(self, usage: Usage) -> None:
         self._conversation.spent += usage
         self._services.charge_response(self._target, usage)
+
+
+def _is_sound_alone(response: Response) -> bool:
+    is_audible = response.audio is not None and bool(response.audio.pcm.strip(b"\0"))
+    return is_audible and not (response.text or response.all_calls or response.ended)

@@ -24,12 +24,16 @@ ADD_A_JUDGE = (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Needs:
-    """``speak``: the agent must answer aloud. ``listener``: its audio must be transcribed."""
+    """``speak``: the agent must answer aloud. ``listener``: its audio must be transcribed.
+
+    ``words``: a check reads what the agent said.
+    """
 
     live: bool = False
     speak: bool = False
     listener: bool = False
     judge: bool = False
+    words: bool = False
 
 
 def with_run_limits(sample: Sample, variant: Variant, settings: Settings) -> Sample:
@@ -61,6 +65,7 @@ def needs_of(sample: Sample, variant: Variant, settings: Settings) -> Needs:
         speak=live or aloud or settings.output == "audio" or any(r.by_ear for r in rubrics),
         listener=aloud,
         judge=bool(rubrics) or (settings.match == "judge" and any(c.calls for c in checks)),
+        words=reads_words,
     )
 
 
