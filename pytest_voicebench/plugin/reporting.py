@@ -97,6 +97,14 @@ class Reporting:
     def has_skipped_all(self) -> bool:
         return 0 < self.planned <= len(self._skipped)
 
+    @property
+    def _is_idle_shard(self) -> bool:
+        """Tell whether this is a shard that had no sample, or skipped all that it had."""
+        options = self._bench.config.option
+        runs_tests = not (options.collectonly or options.setuponly)
+        is_idle = self.selected > 0 and self.planned <= len(self._skipped)
+        return bool(options.voicebench_shard) and runs_tests and is_idle
+
     def gate_reasons(self) -> Sequence[str]:
         summary = self._conclude()
         return summary["gate"]["reasons"] if summary else ["No sample was scored."]
@@ -132,9 +140,9 @@ class Reporting:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         interrupted = exitstatus == pytest.ExitCode.INTERRUPTED
         try:
-            if self.selected and not self.planned and not session.config.option.collectonly:
-                # An empty shard leaves a summary even so, since merge refuses a missing one.
-                self.begin(Plan(sample_count=self.selected, planned=0))
+            if self._is_idle_shard and self.plan is None:
+                # It leaves a summary even so, since merge refuses a missing one.
+                self.begin(Plan(sample_count=self.selected, planned=self.planned))
                 if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
                     session.exitstatus = pytest.ExitCode.OK
             if (summary := self._conclude(interrupted)) is None:
@@ -155,7 +163,8 @@ class Reporting:
 
     def _conclude(self, interrupted: bool = False) -> dict[str, Any] | None:
         plan, folder = self.plan, self.folder
-        if self._summary is None and plan and not self.refusal and not self.has_skipped_all:
+        is_due = self._is_idle_shard or not self.has_skipped_all
+        if self._summary is None and plan and not self.refusal and is_due:
             # A skip at run time cannot be foreseen, so its conversation may be held or under way.
             self._bench.close()
             folder.drop(lambda result: not self._skipped.isdisjoint(result.command[-1:]))

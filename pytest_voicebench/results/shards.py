@@ -102,7 +102,7 @@ def _shared_facts(run: Run) -> dict[str, Any]:
     settings = run.summary["settings"]
     facts = {"the number of shards": _shard(run)[1]}
     facts |= {name: settings.get(name) for name in _SHARED_SETTINGS}
-    if run.summary.get("planned") == 0:
+    if run.summary.get("planned") == (run.summary.get("skipped") or 0):
         return facts  # It never met the agent, which a fixture may have named.
     for key, value in (settings.get("method") or {}).items():
         if isinstance(value, Mapping):

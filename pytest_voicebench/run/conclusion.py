@@ -109,10 +109,10 @@ class RunFolder:
                 f"This is shard {self._shard}: pytest-voicebench merge gates the whole.",
             ]
         gate = gate_for(rules, plan, baseline, updating=self._updating)
-        is_empty_shard = self._shard is not None and not plan.planned
+        is_idle_shard = self._shard is not None and plan.planned <= skipped
         verdict = (
             GateVerdict(True)
-            if is_empty_shard
+            if is_idle_shard
             else gate.verdict(self.results, incomplete=incomplete, skipped=skipped)
         ).with_changed_snapshots(changed_snapshots)
         verdict = replace(verdict, notes=(*notes, *verdict.notes))

@@ -109,3 +109,20 @@ def test_a_worker_crash_is_an_error_and_what_it_sent_is_not_paid_for_again(exam,
     assert "worker crashed on quiz::test_sample[s3]" in run.summary["incomplete"]
     assert [exam.agent.asked[id] for id in ("s0", "s1", "s2")] == [1, 1, 1]
     assert len(run.results) == 6 and "<error" in run.folder.with_suffix(".xml").read_text()
+
+
+def test_a_shard_that_skips_all_its_samples_still_merges(exam, project):
+    skipper = """
+        import pytest
+
+        @pytest.fixture(autouse=True)
+        def skip_the_first(voicebench_sample):
+            if voicebench_sample.id == "s0":
+                pytest.skip("not today")
+        """
+    project.write("conftest.py", skipper)
+    for n in (1, 2):
+        assert exam.run("-k", "s0 or s1", shard=f"{n}/2", out=str(n)).status == 0
+    assert project.command("merge", "1", "2", "--out", "whole").returncode == 0
+    whole = json.loads((project.path / "whole" / "summary.json").read_text())
+    assert (whole["skipped"], whole["suites"][0]["passed"]) == (1, 1)
