@@ -130,6 +130,8 @@ class Preflight:
         paid: list[tuple[ServiceSpec, str | None]] = []
         for target in demands.targets.values():
             paid += services.parts(target) if target.cost_per_minute is None else []
+            if len(self._settings.input) > 1 and (transcriber := services.transcriber(target)):
+                paid.append(transcriber)
         if demands.voices:
             paid.append((services.tts, services.speaker.model))
         if demands.listener and services.stt:

@@ -138,16 +138,20 @@ class Services:
                 self.ledger.charge(cost(price, share))
 
     def charge_transcription(self, target: Target, seconds: float) -> None:
-        """Pay a Realtime service for transcribing the caller, which no response's usage holds."""
+        """Pay for transcribing the caller, which no response's usage holds."""
+        if transcriber := self.transcriber(target):
+            self.ledger.charge(cost(self.price(*transcriber), Usage(seconds=seconds)))
+
+    def transcriber(self, target: Target) -> tuple[ServiceSpec, str] | None:
+        """Return the model that transcribes the caller for a Realtime service, if it has a fee."""
         spec = target.spec
         if spec.kind != "realtime" or target.cost_per_minute is not None:
-            return
+            return None
         # A service that is free, or priced by the minute, has no fee apart.
-        if (own := self.price(spec, target.backend.model)) and own.counts_tokens:
-            model = transcriber_of(spec, spec.dialect or "ga")
-            self.ledger.charge(
-                cost(self.price(replace(spec, name=""), model), Usage(seconds=seconds))
-            )
+        if not ((own := self.price(spec, target.backend.model)) and own.counts_tokens):
+            return None
+        model = transcriber_of(spec, spec.dialect or "ga")
+        return replace(spec, name="", model=model), model
 
     async def aclose(self) -> None:
         closing = [target.backend.aclose() for target in self._targets.values()]

@@ -4,8 +4,14 @@ import asyncio
 
 import pytest
 
+from pytest_voicebench.core.errors import InputError
+from pytest_voicebench.core.sample import Sample, Turn
 from pytest_voicebench.run.budget import Halted, Ledger, billed_as
+from pytest_voicebench.run.preflight import Preflight
 from pytest_voicebench.run.prices import price_of
+from pytest_voicebench.run.services import Services
+from pytest_voicebench.run.settings import load_settings
+from pytest_voicebench.run.targets import named_targets, variants_of
 from pytest_voicebench.wire.spec import ServiceSpec
 from tests.support import tones
 from tests.support.in_process import score
@@ -58,3 +64,14 @@ async def test_a_realtime_services_transcription_is_paid_for(tmp_path):
 
 def test_a_backends_name_does_not_borrow_a_list_price():
     assert price_of(ServiceSpec(kind="chat", name="standard"), "unheard-of", {}) is None
+
+
+def test_a_budget_refuses_a_transcriber_with_no_price(tmp_path):
+    table = 'kind = "realtime"\nmodel = "gpt-realtime-2.1"\ntranscription_model = "own-ears"'
+    (tmp_path / "voicebench.toml").write_text(f'[backends.it]\n{table}\nurl = "http://127.0.0.1"')
+    settings = load_settings(tmp_path, {"backend": "it", "input": "audio,text", "budget": 1})
+    check = Preflight(Services(settings))
+    sample = Sample(id="greeting", turns=(Turn(listen=True),))
+    check.add(lambda: sample, variants_of(settings, named_targets(settings)), judged=True)
+    with pytest.raises(InputError, match=r'\[prices."own-ears"\]'):
+        check.finish()
