@@ -1,6 +1,5 @@
 """Acoustic conditions as users write them, such as ``phone,noise:10``."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from pytest_voicebench.audio.decode import read_opening
 from pytest_voicebench.core.clip import Clip
 from pytest_voicebench.core.errors import InputError, did_you_mean
-from pytest_voicebench.core.files import digest
+from pytest_voicebench.core.files import digest, from_home
 
 # Raise this when a condition comes to sound different, so that recordings notice.
 _VERSION = 1
@@ -109,8 +108,7 @@ def _parse_noise(value: str, base: Path) -> Noise:
     snr_db = _number(level.lower().removesuffix("db"), -20, 60, example, "a ratio in dB")
     if not name:
         return Noise(snr_db=snr_db)
-    # Path.expanduser would raise for a name such as ~cafe.wav.
-    file = base / os.path.expanduser(name)  # noqa: PTH111
+    file = base / from_home(name)
     recording = read_opening(file)
     if not recording.pcm.strip(b"\0"):
         raise InputError(f"The noise file {file} is silent. Name one with sound in it.")

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from pytest_voicebench.core.errors import InputError
+from pytest_voicebench.core.files import from_home
 from pytest_voicebench.wire.model_files import ModelFiles, converted
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
@@ -27,7 +28,7 @@ _CONVERTED = "model.gguf"
 
 def check_model(name: str) -> None:
     """Raise ``InputError`` unless ``name`` is a GGUF file, a folder, or shaped like a hub id."""
-    path = Path(name).expanduser()
+    path = from_home(name)
     if path.is_file():
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":
@@ -42,7 +43,7 @@ def check_model(name: str) -> None:
 def model_file(name: str) -> Path:
     """Return the model's GGUF file, downloading and converting it when needed. Blocks."""
     check_model(name)
-    path = Path(name).expanduser()
+    path = from_home(name)
     if path.is_file():
         return path
     on_hub = None if path.is_dir() else _HUB_ID.fullmatch(name)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_voicebench.core.errors import InputError
+from pytest_voicebench.core.files import from_home
 
 if TYPE_CHECKING:
     from pytest_voicebench.core.messages import Tool
@@ -54,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     entries = choose(
         suite.entries, limit=arguments.limit, per_group=arguments.per_group, seed=arguments.seed
     )
-    out = arguments.out.expanduser()
+    out = from_home(arguments.out)
     job = TranslationJob(
         suite,
         out,
@@ -94,7 +95,7 @@ def _source_name(suite: str, out: Path) -> str:
 
     if suite in BUILT_IN:
         return suite
-    path = Path(suite).expanduser().absolute()
+    path = from_home(suite).absolute()
     # On Windows no path leads from one drive to another.
     with contextlib.suppress(ValueError):
         path = Path(os.path.relpath(path, out.parent))
@@ -109,7 +110,7 @@ def _backend_tools(settings: "Settings") -> tuple["Tool", ...]:
         if table.tools:
             tools += parse_tools(table.tools, settings.place("backends", name, "tools"))
         elif table.tools_file:
-            file = settings.project / Path(table.tools_file).expanduser()
+            file = settings.project / from_home(table.tools_file)
             tools += read_tools(file) if file.is_file() else ()
     return tuple(tools)
 

@@ -16,7 +16,12 @@ def cache_dir(*parts: str) -> Path:
     root = os.environ.get("VOICEBENCH_CACHE_DIR") or platformdirs.user_cache_dir(
         "pytest-voicebench"
     )
-    return Path(root).expanduser().joinpath(*parts)
+    return from_home(root).joinpath(*parts)
+
+
+def from_home(name: str | Path) -> Path:
+    """Expand a leading ``~``. ``Path.expanduser`` would raise for a name such as ``~cafe.wav``."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def digest(value: Any) -> str:
@@ -36,10 +41,14 @@ def safe_name(text: str) -> str:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace ``path`` whole or not at all, creating its folder."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Replace ``path`` whole or not at all, creating its folder. A link stays a link."""
     # Services can send half of a surrogate pair; in JSON this escape reads back the same.
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    if path.is_char_device() or path.is_fifo():
+        path.write_bytes(data)  # Such as /dev/stdout, which must not be replaced.
+        return
+    path = Path(os.path.realpath(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         partial.write_bytes(data)

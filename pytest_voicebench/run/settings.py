@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from pytest_voicebench.core.errors import InputError, did_you_mean
+from pytest_voicebench.core.files import from_home
 from pytest_voicebench.core.limits import NO_LIMITS, Limits
 from pytest_voicebench.run.prices import Price
 from pytest_voicebench.run.settings_file import SettingsFile, find_settings
@@ -173,7 +174,7 @@ class Settings(_Table):
 
     def path(self, key: str) -> Path | None:
         value = getattr(self, key)
-        return None if value is None else self.base(key) / Path(value).expanduser()
+        return None if value is None else self.base(key) / from_home(value)
 
     def place(self, *keys: str) -> str:
         """Say where a setting was written, for an error."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from pytest_voicebench.core.errors import InputError, did_you_mean
+from pytest_voicebench.core.files import from_home
 from pytest_voicebench.core.messages import Tool
 from pytest_voicebench.core.sample import Benchmark, Suite
 from pytest_voicebench.speech.languages import base_language
@@ -86,13 +87,13 @@ def _benchmark_of(path: Path) -> Benchmark | None:
 
 def _find(name: str, base: Path) -> Path:
     try:
-        path = base / Path(name).expanduser()
+        path = base / from_home(name)
         if name and path.is_dir():
             return _benchmark_file_in(path)
         if path.is_file():
             return path
         beside = [str(Path(name).parent / each.name) for each in path.parent.glob("*.*")]
-    except (OSError, RuntimeError, ValueError) as problem:
+    except (OSError, ValueError) as problem:
         raise InputError(f"Cannot open the suite '{name}': {problem}") from None
     raise InputError(
         f"There is no suite '{name}': no such file in {base}, and the built-in suites are "

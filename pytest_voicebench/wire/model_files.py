@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_voicebench.core.errors import InputError, RunError
-from pytest_voicebench.core.files import cache_dir, digest, safe_name, write_atomically
+from pytest_voicebench.core.files import cache_dir, digest, from_home, safe_name, write_atomically
 from pytest_voicebench.wire.hub import fetch, file_sha256, list_files
 
 _CHECKSUMS = "checksums.json"
@@ -24,7 +24,7 @@ class ModelFiles:
 
     @property
     def folder(self) -> Path | None:
-        path = Path(self.name).expanduser()
+        path = from_home(self.name)
         return path if self.revision is None and path.is_dir() else None
 
     def names(self) -> list[str]:
