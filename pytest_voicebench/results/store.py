@@ -27,6 +27,11 @@ _Key = tuple[Identity, int]
 _BLANK = Result(suite="", id="", backend="", input="", outcome="pass")
 _FIELDS = tuple(Result.__dataclass_fields__)
 _REQUIRED = ("suite", "id", "backend", "input", "outcome")
+_SUMMARY_KINDS: dict[str, Any] = {
+    **dict.fromkeys(("settings", "gate"), dict),
+    "suites": list,
+    **dict.fromkeys(("cost_usd", "seconds", "planned", "skipped"), int | float | None),
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # JSON allows these in a string, but many readers take them for the end of a line.
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
@@ -61,8 +66,7 @@ def from_json(line: Mapping[str, Any]) -> Result:
     for name, value in values.items():
         if isinstance(value, list):
             value = values[name] = tuple(value)
-        kind = type(getattr(_BLANK, name))
-        if (kind in (str, tuple, dict) or name == "trial") and not isinstance(value, kind):
+        if not _has_its_type(name, value):
             raise InputError(f"'{name}' has the wrong type.")
     return Result(**values)
 
@@ -222,6 +226,15 @@ class RunWriter:
                 file.replace(aside[file])
 
 
+def _has_its_type(name: str, value: Any) -> bool:
+    """Check what readers rely on. They pass over a figure that is no number."""
+    kind = str if name in ("cause", "model", "voice") else type(getattr(_BLANK, name))
+    if name == "measures" and isinstance(value, tuple):
+        return all(isinstance(item, dict) for item in value)
+    is_checked = kind in (str, tuple, dict) or name in ("trial", "rerun", "replayed")
+    return isinstance(value, kind) or not is_checked
+
+
 def _key(result: Result) -> _Key:
     return result.identity, result.trial
 
@@ -261,6 +274,11 @@ def _read_summary(file: Path) -> dict[str, Any]:
         _check_format(summary)
         if not all(key in summary for key in ("settings", "gate", "suites")):
             raise InputError("not a summary: it needs 'settings', 'gate' and 'suites'.")
+        for key, kind in _SUMMARY_KINDS.items():
+            if not isinstance(summary.get(key), kind):
+                raise InputError(f"'{key}' has the wrong type.")
+        if not all(isinstance(row, dict) for row in summary["suites"]):
+            raise InputError("'suites' has the wrong type.")
     except (ValueError, InputError) as error:
         problem = error if isinstance(error, InputError) else "damaged: this is not JSON."
         raise InputError(f"{file}: {problem}") from None

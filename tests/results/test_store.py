@@ -177,3 +177,19 @@ def test_a_folder_that_is_no_run_or_cannot_be_made_is_refused(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="Cannot write"):
         RunWriter(tmp_path / "file")
+
+
+@pytest.mark.parametrize("damage", [{"replayed": "no"}, {"model": ["m"]}, {"measures": [1]}])
+def test_a_result_with_a_value_of_the_wrong_type_is_refused(damage):
+    (result,) = sample("s0", "P")
+    with pytest.raises(InputError, match=f"'{next(iter(damage))}' has the wrong type"):
+        from_json(to_json(result) | damage)
+
+
+@pytest.mark.parametrize("damage", [{"settings": []}, {"suites": [1]}, {"cost_usd": "free"}])
+def test_a_summary_with_a_value_of_the_wrong_type_is_refused(tmp_path, damage):
+    (tmp_path / "results.jsonl").touch()
+    summary = {"settings": {}, "gate": {}, "suites": []} | damage
+    (tmp_path / "summary.json").write_text(json.dumps(summary))
+    with pytest.raises(InputError, match=rf"summary.json: '{next(iter(damage))}' has the wrong"):
+        read_run(tmp_path)
