@@ -8,7 +8,12 @@ from typing import Any
 
 from pytest_voicebench.core.errors import InputError
 from pytest_voicebench.core.files import digest
-from pytest_voicebench.results.baseline import DEFAULT_FILE, Baseline, read_baseline
+from pytest_voicebench.results.baseline import (
+    DEFAULT_FILE,
+    Baseline,
+    baseline_to_update,
+    read_baseline,
+)
 from pytest_voicebench.results.gate import Gate, GateRules
 from pytest_voicebench.run.services import Services
 from pytest_voicebench.run.settings import Settings
@@ -54,7 +59,7 @@ def find_baseline(settings: Settings, *, updating: bool) -> Baseline | None:
     """Read the baseline. One that is named must exist, unless this run is to write it."""
     path = baseline_path(settings)
     if updating:
-        return read_baseline(path) if path.exists() and path.stat().st_size else None
+        return baseline_to_update(path)
     return read_baseline(path) if settings.baseline or path.exists() else None
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from pytest_voicebench.core.errors import InputError
-from pytest_voicebench.suites.text_files import read_text
+from pytest_voicebench.suites.text_files import FENCE, REMOVE_FENCE, read_text
 
 FILE_NAME = "voicebench.toml"
 
 # What pasting and word processors leave on a line that TOML cannot read, and the fix.
 _SLIPS = (
-    ("```", "Remove the Markdown fence lines."),
+    (FENCE.pattern, REMOVE_FENCE),
     ("[\xa0\u3000]", "That line has a no-break or full-width space; type a plain one."),
     ("[“”‘’]", "That line has curly quotes; type straight ones."),
     (r"\\", "Put a path with backslashes in single quotes."),

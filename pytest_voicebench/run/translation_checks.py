@@ -5,12 +5,10 @@ import unicodedata
 from collections.abc import Collection, Iterator
 
 from pytest_voicebench.scoring.japanese_numbers import with_digits
+from pytest_voicebench.scoring.text import MONTHS as FOLDED_MONTHS
 from pytest_voicebench.scoring.text import fold, is_language, words
 
-MONTHS = (
-    "January", "February", "March", "April", "May", "June", "July", "August", "September",
-    "October", "November", "December",
-)  # fmt: skip
+MONTHS = tuple(map(str.title, FOLDED_MONTHS))
 _WEEKDAYS = {
     "Monday": "月曜", "Tuesday": "火曜", "Wednesday": "水曜", "Thursday": "木曜",
     "Friday": "金曜", "Saturday": "土曜", "Sunday": "日曜",

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_voicebench.core.errors import InputError, require_extra
-from pytest_voicebench.suites.text_files import read_text
+from pytest_voicebench.suites.text_files import FENCE, REMOVE_FENCE, read_text
 
 # Up to this size a file stays in memory, and all its rows are checked when it is listed.
 SMALL_BYTES = 4_000_000
@@ -96,6 +96,8 @@ def _parse(raw: bytes, place: str) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError(f"{place}: the row is not UTF-8. Save the file as UTF-8.") from None
     except (ValueError, RecursionError) as problem:
+        if FENCE.match(raw.decode()):
+            raise InputError(f"{place}: {REMOVE_FENCE}") from None
         raise _not_json(place, problem) from None
     if not isinstance(value, dict):
         raise InputError(f"{place}: a row must be a JSON object, in braces.")

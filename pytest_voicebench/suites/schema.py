@@ -147,10 +147,10 @@ class CallSpec(Spec):
 
     name: Words
     arguments: dict[str, Any] | None = Field(
-        None, description="Values or matchers. Without this key, any arguments pass."
+        default=None, description="Values or matchers. Without this key, any arguments pass."
     )
     returns: Any = {}
-    error: Any = Field(None, description='Played back as {"error": ...}.')
+    error: Any = Field(default=None, description='Played back as {"error": ...}.')
     optional: bool = False
     times: Annotated[
         tuple[int, int],
@@ -201,10 +201,13 @@ class ChecksSpec(LimitsSpec):
     """What must hold. A check that is absent is not made."""
 
     calls: Annotated[list[Step], _accepting(Call | list[Step], _as_list)] | None = Field(
-        None, description="In order; a nested list is a step in any order; [] means no call."
+        default=None,
+        description="In order; a nested list is a step in any order; [] means no call.",
     )
     forbidden: Names = []
-    answer: Answer = Field(None, description="Whole words that the reply must hold, or a matcher.")
+    answer: Answer = Field(
+        default=None, description="Whole words that the reply must hold, or a matcher."
+    )
     answer_from: Annotated[Literal["text", "audio"], Keyword] | None = None
     judge: Annotated[list[Question], _accepting(Question | list[Question], _as_list)] = []
     max_chars: Annotated[int, Field(ge=0)] | None = None
@@ -214,9 +217,11 @@ class TurnSpec(ChecksSpec):
     """One thing that the caller does, and what must hold of the reply."""
 
     say: Words | None = None
-    speak_as: Words | None = Field(None, description="What text to speech reads in place of `say`.")
+    speak_as: Words | None = Field(
+        default=None, description="What text to speech reads in place of `say`."
+    )
     audio: Annotated[AudioSpec, _accepting(AudioSpec | str, _or_just("file"))] | None = None
-    listen: bool = Field(False, description="The caller stays quiet and the agent speaks.")
+    listen: bool = Field(default=False, description="The caller stays quiet and the agent speaks.")
     pieces: list[Words] = []
     pause_ms: Amount | None = None
     interrupt_after_ms: Amount | None = None
@@ -273,18 +278,20 @@ class SharedSpec(Spec):
     """Keys that a suite gives to all its samples, and that a sample may give itself."""
 
     language: Annotated[Words, AfterValidator(_language)] | None = None
-    instructions: Text | None = Field(None, description="Replaces the backend's instructions.")
+    instructions: Text | None = Field(
+        default=None, description="Replaces the backend's instructions."
+    )
     extra_instructions: Text | None = None
-    vars: dict[str, Text] = Field({}, description="Values for {{name}}.")
+    vars: dict[str, Text] = Field(default={}, description="Values for {{name}}.")
     tools: str | list[dict[str, Any]] | None = Field(
-        None,
+        default=None,
         description="Definitions in the Chat or Realtime form, or a file of them. "
         "Default: the backend's.",
     )
     tool_rules: dict[str, ToolRuleSpec] = {}
     every_turn: ChecksSpec | None = None
     judge_style: Annotated[Literal["fair", "strict"], Keyword] | None = None
-    notes: Any = Field(None, description="For people. Nothing reads it.")
+    notes: Any = Field(default=None, description="For people. Nothing reads it.")
 
 
 class SampleSpec(TurnSpec, SharedSpec):
@@ -294,7 +301,7 @@ class SampleSpec(TurnSpec, SharedSpec):
     group: Text = ""
     tags: Annotated[
         list[Annotated[Words, AfterValidator(_tag)]], _accepting(str | list[str], _as_names)
-    ] = Field([], description="Become pytest marks.")
+    ] = Field(default=[], description="Become pytest marks.")
     history: list[MessageSpec] = []
     turns: list[TurnSpec] = []
     caller: CallerSpec | None = None
@@ -302,7 +309,7 @@ class SampleSpec(TurnSpec, SharedSpec):
         Literal[True, False, "every_trial"], BeforeValidator(_truth_or_text), Keyword
     ] = False
     xfail: Annotated[Words | None, _accepting(str | bool, _xfail)] = Field(
-        None, description="Why this sample is known to fail."
+        default=None, description="Why this sample is known to fail."
     )
     source: Any = None
     flags: Any = None

@@ -92,8 +92,8 @@ def vad_update(dialect: Dialect, vad: Json) -> Json:
 def vad_in(session: Json) -> Json | None:
     """Return the voice detection that a session has switched on, in any dialect."""
     listening = (session.get("audio") or {}).get("input") or {}
-    vad = listening.get("turn_detection") or session.get("turn_detection") or {}
-    return vad if vad.get("type") not in (None, "none") else None
+    vad = listening.get("turn_detection") or session.get("turn_detection")
+    return vad if isinstance(vad, dict) and vad.get("type") not in (None, "none") else None
 
 
 def _vad_fields(dialect: Dialect, vad: Json | None) -> Json:

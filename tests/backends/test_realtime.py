@@ -8,7 +8,7 @@ from pytest_voicebench.backends import realtime
 from pytest_voicebench.core.clip import Clip, silence
 from pytest_voicebench.core.errors import RunError
 from pytest_voicebench.core.messages import ToolResult
-from pytest_voicebench.wire import realtime_link
+from pytest_voicebench.wire import realtime_link, realtime_requests
 from tests.support import tones
 from tests.support.agents import Say
 from tests.support.loopback import serve
@@ -450,3 +450,8 @@ async def test_options_may_restate_our_own_audio_format():
     with serve() as server:
         backend = backend_at("realtime", server.url, options={"audio": {"input": ours}})
         assert (await one_turn(backend, HELLO, speak=True)).text == "You said: hello"
+
+
+@pytest.mark.parametrize("off", [None, "none", False, {}, {"type": None}, {"type": "none"}])
+def test_each_way_to_switch_voice_detection_off_is_read(off):
+    assert realtime_requests.vad_in({"turn_detection": off}) is None

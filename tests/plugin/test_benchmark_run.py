@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.agents import Say
+from tests.support.agents import Crowded, Say
 from tests.support.data import SHARED_DATA, needs_shared_data
 from tests.support.loopback import serve
 from tests.support.minis import rows
@@ -190,21 +190,10 @@ def test_half_a_step_under_two_turn_gets_no_second_chance_from_a_dropped_socket(
 
 
 def test_conversations_overlap_up_to_the_concurrency(project):
-    import asyncio
-
-    right, now, most = replayer(ROWS), 0, 0
-
-    async def agent(seen):
-        nonlocal now, most
-        now += 1
-        most = max(most, now)
-        await asyncio.sleep(0.2)
-        now -= 1
-        return right(seen)
-
+    agent = Crowded(replayer(ROWS), delay=0.2)
     with serve(agent) as server:
         run = project.run(suite=MINI, backend=f"chat:m@{server.url}", concurrency=5, limit=15)
-    assert (run.status, most, len(run.results)) == (0, 5, 15)
+    assert (run.status, agent.most, len(run.results)) == (0, 5, 15)
 
 
 def test_a_stalled_conversation_is_an_error_at_its_deadline(project):

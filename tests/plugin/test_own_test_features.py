@@ -1,11 +1,10 @@
 """Which features of a run reach a user's own tests; docs/python.md has the table."""
 
-import asyncio
 import signal
 import threading
 from collections import Counter
 
-from tests.support.agents import Say, echo
+from tests.support.agents import Crowded, Say, echo
 from tests.support.live_agents import Habits, Reply, babble, joined, serve_live_in_thread
 from tests.support.loopback import serve
 
@@ -28,16 +27,7 @@ def cases(*says):
 
 
 def test_marked_tests_overlap_and_take_subsets_but_no_trials_gate_or_results(project):
-    now = most = 0
-
-    async def agent(seen):
-        nonlocal now, most
-        now += 1
-        most = max(most, now)
-        await asyncio.sleep(0.3)
-        now -= 1
-        return echo(seen)
-
+    agent = Crowded(echo, delay=0.3)
     project.write("cases.json", cases(*(f"s{n}" for n in range(20))))
     project.write("test_it.py", MARKED + MARKED.replace("_marked", "_again") + talks("own", "own"))
     with serve(agent) as server:
@@ -49,7 +39,7 @@ def test_marked_tests_overlap_and_take_subsets_but_no_trials_gate_or_results(pro
             min_pass_rate=100,
             baseline="absent.json",
         )
-    assert (run.status, list(run.junit.values()), most) == (0, ["passed"] * 17, 4)
+    assert (run.status, list(run.junit.values()), agent.most) == (0, ["passed"] * 17, 4)
     assert list(Counter(seen.said for seen in server.seen).values()) == [1] * 9
     assert not run.folder.exists()
 

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_voicebench.core.errors import InputError
+from pytest_voicebench.core.files import digest
 from pytest_voicebench.core.messages import Tool
 from pytest_voicebench.suites import bigbenchaudio, complexfuncbench, multichallenge
 from pytest_voicebench.suites.load import load_suite
@@ -68,6 +69,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, name, content):
     [
         (LINES[:-40], r"data.jsonl:2: not valid JSON"),
         (b"{oops\n" + LINES, r"data.jsonl:1: not valid JSON"),
+        (b"```jsonl\n" + LINES + b"```\n", r"data.jsonl:1: Remove the Markdown fence"),
         (LINES + b"[1]\n", r"data.jsonl:3: a row must be a JSON object"),
         (LINES + LINES, r"data.jsonl:3: the id 'Car-Rental-0' is also at .*data.jsonl:1"),
         (as_lines([calls_row(steps=[])]), r"data.jsonl:1: .*nothing to check"),
@@ -121,6 +123,13 @@ def test_any_damage_to_a_row_gives_a_sample_or_a_clear_error(tmp_path_factory, d
         assert len(load_suite(str(path), base=path.parent).entries[0].load().turns) == 1
     except InputError as problem:
         assert "damaged.jsonl:1" in str(problem)
+
+
+@pytest.mark.parametrize("odd", ["\ud83d", float("inf"), 10**30, -0.0, 0.1 + 0.2, 1e22, "\0"])
+def test_a_rows_digest_is_that_of_its_json_as_the_standard_library_reads_it(load, odd):
+    row = calls_row(extra={"odd": odd})
+    (entry,) = load(json.dumps(row).encode()).entries
+    assert entry.load().digest == digest(row)
 
 
 def test_a_large_file_is_listed_unparsed_and_outlives_its_source(tmp_path):

@@ -1,5 +1,6 @@
 """Scripted agents for the loopback server: ``def agent(seen: Seen) -> Say``."""
 
+import asyncio
 import json
 from dataclasses import dataclass, field
 
@@ -85,3 +86,18 @@ def echo(seen):
 def chat_call(call_id, name, arguments):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": text}}
+
+
+class Crowded:
+    """Makes ``agent`` slow, and notes the ``most`` conversations that waited for it at once."""
+
+    def __init__(self, agent, delay):
+        self.agent, self.delay = agent, delay
+        self.now = self.most = 0
+
+    async def __call__(self, seen):
+        self.now += 1
+        self.most = max(self.most, self.now)
+        await asyncio.sleep(self.delay)
+        self.now -= 1
+        return self.agent(seen)

@@ -1,0 +1,39 @@
+"""Scoring and reporting give way to the conversations in flight."""
+
+import asyncio
+import gc
+import itertools
+import sys
+
+from pytest_voicebench.run.background import Background
+from pytest_voicebench.run.chores import Chores
+
+
+async def test_a_wave_of_chores_lets_other_work_through_in_between():
+    chores, log = Chores(), []
+
+    async def chore(number):
+        await chores.wait_for_turn()
+        log.append(number)
+
+    wave = asyncio.gather(*map(chore, range(5)))
+    while not wave.done():
+        log.append("socket")
+        await asyncio.sleep(0)
+    done = [entry for entry in log if entry != "socket"]
+    assert done == [0, 1, 2, 3, 4]
+    assert all(log[log.index(number) - 1] == "socket" for number in done)
+
+
+def test_a_loop_that_never_rests_holds_no_report_back_and_the_process_is_left_as_it_was():
+    async def spin():
+        for _ in itertools.count():
+            await asyncio.sleep(0)
+
+    before = gc.get_threshold(), sys.getswitchinterval()
+    background = Background()
+    spinning = background.submit(spin())
+    background.wait_for_a_lull()
+    assert not spinning.done()
+    background.close(asyncio.sleep(0))
+    assert (gc.get_threshold(), sys.getswitchinterval()) == before
