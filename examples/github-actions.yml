@@ -1,5 +1,6 @@
 # Copy to .github/workflows/deploy.yml. It expects a committed voicebench.toml that names the suite
-# and the backend, a voicebench-baseline.json, and pytest-voicebench[local] in requirements.txt.
+# and the backend, a voicebench-baseline.json, and this line in requirements.txt:
+#   pytest-voicebench[local] @ git+URL
 name: Deploy
 
 on:

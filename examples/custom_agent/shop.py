@@ -1,4 +1,4 @@
-"""Stands in for your product: a bot with its own sessions and tools, and no word of testing."""
+"""Stands in for your product: a bot with its own sessions and tools, and no test code."""
 
 import re
 
