@@ -115,15 +115,26 @@ def _tables(rows: list[Row]) -> list[list[Row]]:
     titles = [_column(title) for title in rows[fullest][1]]
     id_at = titles.index("id") if "id" in titles else 0
     starts = [at for at, (_, cells) in enumerate(rows) if at == fullest or _is_header(cells, id_at)]
-    return [rows[start:end] for start, end in pairwise([*starts, len(rows)])]
+    # With nothing under it, a row above the fullest header is a title or a legend.
+    return [
+        rows[start:end]
+        for start, end in pairwise([*starts, len(rows)])
+        if start >= fullest or any(any(cells) for _, cells in rows[start + 1 : end])
+    ]
 
 
 def _is_header(cells: list[str], id_at: int) -> bool:
-    """A sample's answer may well be "ID", but then it also has an id of its own."""
-    if _column("".join(cells[id_at : id_at + 1])) not in ("", *_COLUMNS):
+    """A sample's answer or language may well be "id", but it also has an id and words."""
+    own_id = _column("".join(cells[id_at : id_at + 1]))
+    if own_id not in ("", *_COLUMNS):
         return False
     titles = set(map(_column, cells))
-    return "id" in titles and bool(titles & _CALLER_COLUMNS)
+    if "id" not in titles or not titles & _CALLER_COLUMNS:
+        return False
+    return own_id in ("", "id") or all(
+        title in _COLUMNS or _FOR_PEOPLE.fullmatch(title) or suggest_key(title, _COLUMNS)
+        for title in titles
+    )
 
 
 def _samples(titles: list[str], rows: list[Row]) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
@@ -133,7 +144,7 @@ def _samples(titles: list[str], rows: list[Row]) -> Iterator[tuple[str, dict[str
     for place, cells in rows:
         cells = [_INVISIBLE.sub("", cell).strip() for cell in cells]
         filled = [cell for cell in cells if cell]
-        if len(filled) == 1 and FENCE.match(filled[0]):
+        if len(filled) == 1 and FENCE.match(cells[0]):
             raise InputError(f"{place}: {REMOVE_FENCE}")
         is_remark = len(filled) == 1 and filled[0].startswith("#")
         if is_remark or all(map(_RULE.fullmatch, filled)):

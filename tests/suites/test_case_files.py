@@ -51,6 +51,7 @@ def test_a_damaged_utf_8_file_is_refused_not_garbled(tmp_path):
         'Our cases, v2\n\n ID , Say ,ANSWER,,\n,,\n007, "Hi, there" , 19:00,,\n\n',
         "ｉｄ\tsay\tanswer\tRemarks\t# owner\n# old cases\n007\tHi, there\t19:00\tx\ty",
         ',id,say,answer\n0,"=""007""","Hi, there",19:00\n,id,say,answer',
+        'ID,Audio,Expected\n\nid,say,answer,notes\n007,"Hi, there",19:00\n,,,~~~ old cases ~~~',
         "| id | say | answer |\n|---|:--|--:|\n| 007 | Hi, there | 19:00 |",
     ],
 )
@@ -70,6 +71,11 @@ def test_tables_under_one_another_are_each_read_by_their_own_header(tmp_path, se
         ("a", "Audio", "ID"),
         ("b", "Ho", "y"),
     ]
+
+
+def test_a_sample_that_is_named_like_a_column_is_no_header(tmp_path):
+    table = "id,say,language,answer\naudio,Selamat pagi,id,pagi\nlisten,What do you need?,en,ID"
+    assert [each.id for each in samples(write(tmp_path, table, "a.csv"))] == ["audio", "listen"]
 
 
 @pytest.mark.parametrize("opening", ["", "Here is the suite\n\n"])
@@ -109,6 +115,8 @@ def test_a_pair_of_json_escapes_is_one_character():
         ("id,say,calls\n1,Hi,f(a=1) then g(b=2)", "a ; is missing"),
         ("id,say,calls\n1,Hi,f(19:00)", "'19:00' is not name=value"),
         ("id,say,answer\n1,Hi,x\nid,say,anwser\n2,Hi,x", "a.csv:3: unknown column 'anwser'"),
+        ("id,say,answer\n1,Hi,x\nsay,id,anwser\nHi,2,x", "a.csv:3: unknown column 'anwser'"),
+        ("id,say,anwser\n1,Hi,x\nid,say,answer\n2,Hi,x", "a.csv:1: unknown column 'anwser'"),
         ("id,say,answer\n1,Hi,#N/A", "formula has no value"),
         ("id,say,say,answer\n1,a,b,c", "there twice"),
         ("id;say;max_latency_ms\n1;Hi;1.500", "thousands or decimals"),
