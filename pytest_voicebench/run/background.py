@@ -46,12 +46,13 @@ class Background:
         if 0 < self._usual_thresholds[0] < _OBJECTS_PER_COLLECTION:
             gc.set_threshold(_OBJECTS_PER_COLLECTION)
         self._lull = threading.Event()
-        if sys.platform == "win32":
-            # Only Windows' own loop can start subprocesses there, and it has no selector.
-            self._loop = asyncio.new_event_loop()
-            self._lull.set()
-        else:
+        self._loop = asyncio.new_event_loop()
+        if type(self._loop) is asyncio.SelectorEventLoop:
+            self._loop.close()
             self._loop = asyncio.SelectorEventLoop(_LullSelector(self._lull))
+        else:
+            # On Windows or under uvloop, no other loop could start an agent's subprocesses.
+            self._lull.set()
         self._thread = threading.Thread(
             target=self._loop.run_forever, name="voicebench", daemon=True
         )

@@ -37,3 +37,17 @@ def test_a_loop_that_never_rests_holds_no_report_back_and_the_process_is_left_as
     assert not spinning.done()
     background.close(asyncio.sleep(0))
     assert (gc.get_threshold(), sys.getswitchinterval()) == before
+
+
+def test_a_project_that_chose_another_event_loop_gets_it(monkeypatch):
+    class Chosen(asyncio.SelectorEventLoop):
+        pass
+
+    async def running_loop():
+        return asyncio.get_running_loop()
+
+    monkeypatch.setattr(asyncio, "new_event_loop", Chosen)
+    background = Background()
+    loop = background.submit(running_loop()).result()
+    background.close(asyncio.sleep(0))
+    assert isinstance(loop, Chosen)
