@@ -105,7 +105,7 @@ class Queue:
         return len(self.selected), sum(choice_of(item).scored for item in session.items)
 
     def _await(self, item: pytest.Item, override: object) -> tuple[Case, Any]:
-        if item.config.option.setuponly:
+        if item.config.getoption("setuponly", False):
             pytest.skip("--setup-only holds no conversation")
         batch = (backend_parameter(item), None if choice_of(item).scored else item.parent)
         if batch not in self._accepted:

@@ -101,7 +101,7 @@ class Reporting:
     def _is_idle_shard(self) -> bool:
         """Tell whether this is a shard that had no sample, or skipped all that it had."""
         options = self._bench.config.option
-        runs_tests = not (options.collectonly or options.setuponly)
+        runs_tests = not (options.collectonly or getattr(options, "setuponly", False))
         is_idle = self.selected > 0 and self.planned <= len(self._skipped)
         return bool(options.voicebench_shard) and runs_tests and is_idle
 
