@@ -14,8 +14,12 @@ from pytest_voicebench.scoring.text import KATAKANA, MONTHS, UNSPACED, fold, is_
 
 _SYNONYMS = {"はい": "yes", "ええ": "yes", "いいえ": "no", "いえ": "no"}
 _MONTHS = "|".join(MONTHS)
-# "8 January", but not "2 may come".
-_DAY_FIRST = re.compile(rf"\b(\d\d?) (?!(?-i:may)\b)({_MONTHS})\b", re.IGNORECASE)
+# "8 January", but not "2 may come", "at 7:30 January 8" or "for 2 January 18th".
+_DAY_FIRST = re.compile(
+    rf"(?<!\d[:.])\b(\d\d?) (?!(?-i:may)\b)({_MONTHS})\b"
+    r"(?! \d\d?(?:st|nd|rd|th)?\b(?![:.]\d| [ap]\.?m\b))",
+    re.IGNORECASE,
+)
 # Languages that write a thousand as 1.000, or with a space that does not break.
 _GROUP_WITH_POINTS = "ca cs da de el es fi fr hr hu id it nb nl no pl pt ro ru sv tr uk vi"
 _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:[.\u00a0\u202f]\d{3})+(?!\.?\d)")

@@ -26,6 +26,7 @@ PHONE = {"$digits": "090-1234-5678"}
         ("New York", ["new  york"], ["York", "newyork"]),
         ("January 8", ["January eighth", "the 8th of January"], ["January 18th"]),
         ("January 8", ["on 8 January at 7"], ["18 January", "a table for 8, January 9"]),
+        ("March 15", ["15 March 2027", "15 March 7:30"], ["at 7:15 March 3", "for 15 March 3rd"]),
         ("8 January", ["January 8th", "8 January 7 pm"], ["January 18"]),
         ("Sunday 8", ["Sunday 8 January"], ["Sunday 9 January"]),
         ("May 2", ["2 May"], ["2 may come"]),
