@@ -231,9 +231,10 @@ def read_call(call: Any) -> ToolCall:
     if not isinstance(name, str):
         raise ValueError(f"{_kind_of(call)} as a call; give one with a name and arguments")
     # Other frameworks' names for them: read as no arguments, the call would be misjudged.
-    for key in ("args", "input"):
-        if get("arguments") is None and get(key):
-            raise ValueError(f"a call to {name} with '{key}'; name them 'arguments'")
+    if get("arguments") is None and (renamed := get("args") or get("input")):
+        if not isinstance(renamed, Mapping):
+            raise ValueError(f"{_kind_of(renamed)} as the arguments of {name}; give a dict")
+        arguments = renamed
     if not isinstance(arguments, Mapping | str):
         raise ValueError(f"{_kind_of(arguments)} as the arguments of {name}; give a dict")
     if not isinstance(arguments, str):

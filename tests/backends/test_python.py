@@ -116,8 +116,8 @@ async def test_a_deadline_is_not_a_crash():
         {"text": "Hi"},
         Reply(text=7),
         Reply(calls=["a"]),
-        Reply(calls=[{"name": "a", "args": {"n": 1}}]),
-        Reply(made=[{"name": "a", "input": {"n": 1}}]),
+        Reply(calls=[{"name": "a", "args": [1]}]),
+        Reply(made=[{"name": "a", "input": "one"}]),
         Reply(audio=b"pcm"),
         Reply(audio=Clip([0.1, 0.2], 16000)),
         Reply(audio=Clip(b"", 0)),
@@ -128,6 +128,13 @@ async def test_a_reply_of_the_wrong_type_is_an_error(reply):
     with pytest.raises(RunError) as caught:
         await one_turn(from_function(lambda request: reply))
     assert caught.value.cause == "bad_reply"
+
+
+@pytest.mark.parametrize("key", ["args", "input"])
+async def test_a_call_in_another_frameworks_form_keeps_its_arguments(key):
+    reply = Reply(calls=[{"name": "a", key: {"n": 1}}])
+    response = await one_turn(from_function(lambda request: reply))
+    assert response.calls == (ToolCall("a", {"n": 1}),)
 
 
 async def test_half_a_sample_is_dropped_from_the_agents_sound():

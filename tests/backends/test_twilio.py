@@ -81,7 +81,7 @@ def test_calls_belong_to_the_turn_in_which_they_are_new(calls_from):
 
 @pytest.mark.parametrize(
     "logs",
-    [[None], [["find"]], [[{"name": "find"}], []], [], [[{"name": "f", "args": {"n": 1}}]] * 2],
+    [[None], [["find"]], [[{"name": "find"}], []], [], [[{"name": "f", "args": [1]}]] * 2],
 )
 def test_a_broken_log_of_calls_is_an_error(calls_from, logs):
     remaining = list(logs)
