@@ -19,7 +19,13 @@ from pytest_voicebench.run.caller import CallerVoice
 from pytest_voicebench.run.channel import Channel, Voice
 from pytest_voicebench.run.deadline import off_the_clock
 from pytest_voicebench.run.live import LiveChannel, open_call, prepare_limits
-from pytest_voicebench.run.needs import ADD_A_JUDGE, needs_of, setup_of, with_run_limits
+from pytest_voicebench.run.needs import (
+    ADD_A_JUDGE,
+    needs_of,
+    reads_words,
+    setup_of,
+    with_run_limits,
+)
 from pytest_voicebench.run.recordings import NotRecorded, Tape, TapeChannel
 from pytest_voicebench.run.services import Services
 from pytest_voicebench.run.targets import Variant, fingerprint
@@ -204,8 +210,11 @@ class _Attended:
         self._services = conversation.services
         self._target = conversation.variant.target
         self._is_first = True
+        self._turn = Turn()
+        self._calls_in_turn = 0
 
     async def say(self, turn: Turn, following: Turn | None = None) -> Response:
+        self._turn, self._calls_in_turn = turn, 0
         await self._wait_for_leave()
         return await self._attend(self._channel.say(turn, following))
 
@@ -228,8 +237,9 @@ class _Attended:
             raise
         self._charge(response.usage)
         needs, language = self._conversation.needs, self._conversation.sample.language
+        self._calls_in_turn += len(response.all_calls)
         # In a live call, a reply that was cut off may rightly have sound and no words.
-        lacks_words = needs.words and not needs.live and _is_sound_alone(response)
+        lacks_words = not needs.live and _is_sound_alone(response) and self._words_matter()
         if lacks_words and self._services.stt is None:
             raise RunError(
                 f"{self._target.name} answered with sound but no text, so its words are unknown. "
@@ -242,6 +252,11 @@ class _Attended:
         spoken = await self._services.transcribe(response.audio, language) if response.audio else ""
         is_shown = self._target.backend.abilities.shows_words and not lacks_words
         return replace(response, spoken=spoken, text=response.text if is_shown else spoken)
+
+    def _words_matter(self) -> bool:
+        """A turn that ends with a call unmade has failed whatever was said, and gets no retry."""
+        due = sum(call.times[0] for step in self._turn.checks.calls or () for call in step)
+        return self._calls_in_turn >= due and reads_words(self._conversation.sample, self._turn)
 
     def _charge(self, usage: Usage) -> None:
         self._conversation.spent += usage

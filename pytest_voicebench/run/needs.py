@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pytest_voicebench.core.backend import Setup
 from pytest_voicebench.core.limits import merged
 from pytest_voicebench.core.messages import Message
-from pytest_voicebench.core.sample import Sample
+from pytest_voicebench.core.sample import Sample, Turn
 from pytest_voicebench.run.live import unobservable
 from pytest_voicebench.run.settings import Settings
 from pytest_voicebench.run.targets import Variant
@@ -24,16 +24,12 @@ ADD_A_JUDGE = (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Needs:
-    """``speak``: the agent must answer aloud. ``listener``: its audio must be transcribed.
-
-    ``words``: a check reads what the agent said.
-    """
+    """``speak``: the agent must answer aloud. ``listener``: its audio must be transcribed."""
 
     live: bool = False
     speak: bool = False
     listener: bool = False
     judge: bool = False
-    words: bool = False
 
 
 def with_run_limits(sample: Sample, variant: Variant, settings: Settings) -> Sample:
@@ -42,6 +38,16 @@ def with_run_limits(sample: Sample, variant: Variant, settings: Settings) -> Sam
         return sample
     limits = merged(settings.limits, sample.every_turn.limits)
     return replace(sample, every_turn=replace(sample.every_turn, limits=limits))
+
+
+def reads_words(sample: Sample, *turns: Turn) -> bool:
+    """Tell whether a check, the judge or the caller reads the reply to one of ``turns``."""
+    checks = (sample.checks, sample.every_turn, *(turn.checks for turn in turns))
+    return (
+        any(not rubric.by_ear for each in sample.all_checks for rubric in each.rubrics)
+        or any(c.answer is not None or c.max_chars or needs_words(c.limits) for c in checks)
+        or bool(sample.caller and sample.caller.replies)
+    )
 
 
 def needs_of(sample: Sample, variant: Variant, settings: Settings) -> Needs:
@@ -53,19 +59,13 @@ def needs_of(sample: Sample, variant: Variant, settings: Settings) -> Needs:
         or any(t.interrupt_after_ms is not None or t.pieces or t.sound for t in sample.all_turns)
     )
     aloud = any(each.answer is not None and each.answer_from == "audio" for each in checks)
-    reads_words = (
-        any(not rubric.by_ear for rubric in rubrics)
-        or any(c.answer is not None or c.max_chars or needs_words(c.limits) for c in checks)
-        or bool(sample.caller and sample.caller.replies)
-    )
     if not abilities.shows_words:
-        aloud = aloud or reads_words or settings.stt is not None
+        aloud = aloud or reads_words(sample, *sample.all_turns) or settings.stt is not None
     return Needs(
         live=live,
         speak=live or aloud or settings.output == "audio" or any(r.by_ear for r in rubrics),
         listener=aloud,
         judge=bool(rubrics) or (settings.match == "judge" and any(c.calls for c in checks)),
-        words=reads_words,
     )
 
 
