@@ -71,6 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
             writer.add(result)
         writer.finish(summary)
     print(*summary_lines(summary, shutil.get_terminal_size().columns), sep="\n")
+    print(plain(f"Results: {arguments.out}"))
     if updating and path:
         whole = finished(results, settings.get("trials") or 1)
         print(*map(plain, update_baseline(path, whole)), sep="\n")

@@ -9,7 +9,7 @@ import pytest
 _VALUES = {
     "output": ("text|audio", "how the agent replies; default: text, unless a check needs sound"),
     "tts": ("SPEC", "what speaks the requests; default: local"),
-    "stt": ("SPEC", "an independent listener, such as local"),
+    "stt": ("SPEC", "speech to text that is independent of the agent, such as local"),
     "judge": ("SPEC", "the text model that answers rubrics"),
     "language": ("CODE", "the suite's language, such as ja"),
     "limit": ("N", "run a seeded subset of N samples"),
@@ -54,9 +54,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         add(f"--voicebench-{name}", action="append", metavar=metavar, help=f"{text}; repeatable")
     for name, (metavar, text) in _VALUES.items():
         add(f"--voicebench-{name}", metavar=metavar, help=text)
-    add("--voicebench-shard", metavar="I/N", help="run the I-th of N parts; see merge")
+    add(
+        "--voicebench-shard",
+        metavar="I/N",
+        help="run the I-th of N parts, for pytest-voicebench merge",
+    )
     add("--voicebench-resume", action="store_true", help="continue the run in --voicebench-out")
-    add("--voicebench-update-baseline", action="store_true", help="record this run's results")
+    add(
+        "--voicebench-update-baseline",
+        action="store_true",
+        help="write the results to the baseline",
+    )
 
 
 def given_settings(options: argparse.Namespace) -> dict[str, Any]:

@@ -107,9 +107,11 @@ def _benchmark_file_in(folder: Path) -> Path:
     found = [file for file in found if file.name.startswith("metadata.")] or found
     if len(found) == 1:
         return found[0]
+    has_tests = any(file.suffix == ".py" for file in files)
     names = ", ".join(str(file.relative_to(folder)) for file in found)
     holds = f"several benchmark files ({names})" if found else "no file in a benchmark's format"
-    raise InputError(f"{folder}: the folder holds {holds}. Name the file to run.")
+    hint = " To run these tests too, put their path before --voicebench." if has_tests else ""
+    raise InputError(f"{folder}: the folder holds {holds}. Name the file to run.{hint}")
 
 
 def _bundled_file(name: str, language: str | None) -> Path:

@@ -210,7 +210,8 @@ def test_a_folder_of_clips_is_recognised(tmp_path):
 
 
 def test_a_folder_must_hold_one_benchmark_file(tmp_path):
-    with pytest.raises(InputError, match="no file in a benchmark's format"):
+    (tmp_path / "test_own.py").touch()
+    with pytest.raises(InputError, match=r"no file in a benchmark's format.*before --voicebench"):
         load_suite(".", base=tmp_path)
     for name in ("a.jsonl", "b.jsonl"):
         (tmp_path / name).write_bytes(LINES)
