@@ -59,19 +59,17 @@ class Cascade:
 
     def check(self) -> None:
         self._thinker.check()
-        self._ear.listener.check()
         if self._names_tts:
             self._mouth.speaker.check("en")
 
     async def prepare(self) -> None:
-        jobs = [
-            asyncio.ensure_future(part.prepare()) for part in (self._thinker, self._ear.listener)
-        ]
-        try:
-            await asyncio.gather(*jobs)
-        finally:
-            for job in jobs:
-                job.cancel()
+        await self._thinker.prepare()
+
+    def check_ear(self) -> None:
+        self._ear.listener.check()
+
+    async def prepare_ear(self) -> None:
+        await self._ear.listener.prepare()
 
     @asynccontextmanager
     async def open(self, setup: Setup) -> AsyncIterator[Session]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from pytest_voicebench.core.clip import Clip
 from pytest_voicebench.core.messages import Message, Tool, ToolResult
@@ -77,3 +77,12 @@ class Backend(Protocol):
     def open(self, setup: Setup) -> AbstractAsyncContextManager[Session]: ...
 
     async def aclose(self) -> None: ...
+
+
+@runtime_checkable
+class Transcribing(Protocol):
+    """A backend with a speech-to-text part, which only a run that speaks to it needs."""
+
+    def check_ear(self) -> None: ...
+
+    async def prepare_ear(self) -> None: ...

@@ -102,7 +102,7 @@ class Conversation:
         """Load models and make the caller's clips, none of which is the agent's time."""
         if self.is_replay:
             return
-        await self.services.prepare(self.variant.target)
+        await self.services.prepare(self.variant.target, by_voice=self.variant.input == "audio")
         if self.needs.listener:
             await self.services.prepare_listener()
         if self.needs.live:

@@ -25,6 +25,7 @@ class Demands:
     """What the samples turn out to need. ``voices`` are those with something left to say."""
 
     targets: dict[str, Target] = field(default_factory=dict)
+    spoken_to: set[str] = field(default_factory=set)
     voices: set[tuple[str, str | None]] = field(default_factory=set)
     listener: bool = False
     judge: bool = False
@@ -85,6 +86,7 @@ class Preflight:
         if any(checks.calls for checks in sample.all_checks):
             demands.late_imports.add("deepdiff")
         if variant.input == "audio":
+            demands.spoken_to.add(variant.target.name)
             demands.late_imports |= {"soundfile", "soxr"}
         texts = [text for turn in sample.all_turns for text in scripts(turn)]
         if variant.input == "audio" and texts:
@@ -101,7 +103,7 @@ class Preflight:
         services, demands = self._services, self.demands
         for target in demands.targets.values():
             with self._gathering():
-                check_target(target)
+                check_target(target, by_voice=target.name in demands.spoken_to)
         for language, _ in demands.voices:
             with self._gathering():
                 check_variables(services.tts)
@@ -166,7 +168,7 @@ async def prepare(services: Services, demands: Demands) -> None:
     if services.settings.record in ("once", "replay"):
         return
     for target in demands.targets.values():
-        await services.prepare(target)
+        await services.prepare(target, by_voice=target.name in demands.spoken_to)
     for language, voice in demands.voices:
         await services.prepare_voice(language, voice)
     if demands.listener and services.stt:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TypeVar
 
+from pytest_voicebench.core.backend import Transcribing
 from pytest_voicebench.core.clip import Clip
 from pytest_voicebench.core.errors import RunError
 from pytest_voicebench.core.transcript import Usage
@@ -83,13 +84,22 @@ class Services:
         usual = LOCAL_TIMEOUT_SECONDS if spec.kind == "local" else DEFAULT_TIMEOUT_SECONDS
         return self.settings.timeout or usual
 
-    async def prepare(self, target: Target) -> None:
+    async def prepare(self, target: Target, *, by_voice: bool) -> None:
         async def prepare() -> None:
-            check_target(target)
-            await target.backend.prepare()
+            check_target(target, by_voice=by_voice)
+            backend = target.backend
+            parts = [self._prepared.setdefault(("backend", target.name), Once(backend.prepare))()]
+            if by_voice and isinstance(backend, Transcribing):
+                parts.append(backend.prepare_ear())
+            jobs = [asyncio.ensure_future(part) for part in parts]
+            try:
+                await asyncio.gather(*jobs)
+            finally:
+                for job in jobs:
+                    job.cancel()
 
         self._targets[target.name] = target
-        await self._prepared.setdefault(("backend", target.name), Once(prepare))()
+        await self._prepared.setdefault(("backend", target.name, by_voice), Once(prepare))()
 
     async def prepare_voice(self, language: str, voice: str | None) -> None:
         prepare = partial(self.speaker.prepare, language, voice)
@@ -189,9 +199,11 @@ class Services:
             raise final(error, "speech") from None
 
 
-def check_target(target: Target) -> None:
+def check_target(target: Target, *, by_voice: bool) -> None:
     """Raise ``InputError`` for a missing variable, key, extra or file."""
     for spec in (target.spec, target.spec.stt, target.spec.llm, target.spec.tts):
         if spec is not None:
             check_variables(spec)
     target.backend.check()
+    if by_voice and isinstance(target.backend, Transcribing):
+        target.backend.check_ear()

@@ -12,7 +12,9 @@ from pytest_voicebench.core.messages import Message, Tool, ToolCall, ToolResult
 from pytest_voicebench.wire.spec import ServiceSpec, parse_spec
 from tests.support import tones
 from tests.support.agents import Say, echo, in_order
+from tests.support.in_process import score
 from tests.support.loopback import serve
+from tests.support.quiz import QuizAgent, quiz
 
 
 @pytest.fixture
@@ -163,3 +165,13 @@ async def test_the_parts_before_a_broken_one_are_billed(cascade, part, tokens):
             with pytest.raises(RunError) as raised:
                 await session.say(clip)
     assert (raised.value.usage.seconds, raised.value.usage.input_tokens) == (clip.seconds, tokens)
+
+
+@pytest.mark.parametrize(("input", "cause"), [("text", None), ("audio", "bad_setup")])
+async def test_only_a_run_by_voice_sets_its_ear_up(tmp_path, input, cause):
+    with serve(QuizAgent()) as server:
+        ear = {"kind": "openai", "url": server.url, "api_key_env": "UNSET_KEY_OF_THE_EAR"}
+        table = {"kind": "cascade", "stt": ear, "llm": f"chat:m@{server.url}"}
+        options = {"backend": "it", "backends": {"it": table}, "tts": f"openai@{server.url}"}
+        run = await score(tmp_path, quiz(1), input=input, **options)
+    assert [result.cause for result in run.results] == [cause]

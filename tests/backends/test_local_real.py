@@ -33,6 +33,7 @@ TOOLS = (
 async def local():
     backend = create_backend(LOCAL)
     await backend.prepare()
+    await backend.prepare_ear()
     yield backend
     await backend.aclose()
 

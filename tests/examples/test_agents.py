@@ -8,7 +8,6 @@ import pytest
 from tests.support.loopback import serve
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-AS_TEXT = {"backend": "reader", "input": "text"}
 
 
 def copy(project, example):
@@ -32,7 +31,9 @@ def test_the_restaurant_passes_as_text_with_a_judge(project):
     copy(project, "restaurant")
     suites = ["booking.yaml", "questions.csv", "judged/tone.yaml"]
     with serve(lambda seen: '{"verdict": "YES"}') as judge:
-        run = project.run("tests", "judged", suite=suites, judge=f"chat:j@{judge.url}", **AS_TEXT)
+        run = project.run(
+            "tests", "judged", suite=suites, input="text", judge=f"chat:j@{judge.url}"
+        )
     assert (run.status, len(run.junit), len(ended(run, "passed"))) == (0, 23, 23)
     assert len(judge.seen) == 4 + 2
 
@@ -53,7 +54,7 @@ def test_the_restaurants_suites_catch_bugs_and_allow_another_way(project):
 
     suites = ["booking.yaml", "judged/tone.yaml"]
     with serve(judge) as server:
-        run = project.run(suite=suites, judge=f"chat:j@{server.url}", **AS_TEXT)
+        run = project.run(suite=suites, input="text", judge=f"chat:j@{server.url}")
     assert {id: each["cause"] for id, each in run.by_id.items() if each["cause"]} == {
         "relative-date": "value_error",
         "recorded-call": "value_error",
