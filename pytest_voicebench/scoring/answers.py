@@ -23,6 +23,7 @@ _DAY_FIRST = re.compile(
 # Languages that write a thousand as 1.000, or with a space that does not break.
 _GROUP_WITH_POINTS = "ca cs da de el es fi fr hr hu id it nb nl no pl pt ro ru sv tr uk vi"
 _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:[.\u00a0\u202f]\d{3})+(?!\.?\d)")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[ \u00a0\u202f](?=\d{3}(?!\d))")
 _ISO_DATE = re.compile("([0-9]{4})-(0[1-9]|1[0-2])-([0-9]{2})")
 _BEFORE_THE_HOUR = re.compile(
     r"(?<= )(?:a )?(?:(half|quarter|[0-5]?[05]) (?:minutes )?past|quarter to) (1[0-2]|[1-9]) "
@@ -75,10 +76,10 @@ def _tokens(text: str, language: str) -> list[str]:
 
 
 def _spoken_forms(expected: str) -> list[str]:
-    """Nobody says a date as 2027-01-08."""
+    """Nobody says a date as 2027-01-08, or can see which space is in 2 500."""
     date = _ISO_DATE.fullmatch(expected)
     if date is None:
-        return [expected]
+        return list({_THOUSANDS_SPACE.sub(space, expected) for space in " \u00a0"})
     year, month, day = map(int, date.groups())
     name = MONTHS[month - 1]
     return [expected, f"{name} {day} {year}", f"{day} {name} {year}", f"{year}年{month}月{day}日"]

@@ -89,6 +89,8 @@ def test_an_answer_is_found_only_where_it_was_said(expected, holding, lacking):
         ("de", "Es sind 0.125 Liter.", 0.125, 125),
         ("pt-BR", "São R$ 2.500.", {"$approx": 2500}, 2.5),
         ("fr", "2\u202f500 euros", 2500, 500),
+        ("fr", "2\u202f500 euros", "2 500", "2 400"),
+        ("fr", "2 500 euros", "2\u00a0500", "2\u00a0400"),
         ("en", "It weighs 2.500 kg.", 2.5, 2500),
         ("zh", "2.500公斤", 2.5, 2500),
         ("yue", "我喺北京市", "北京", "南京"),
