@@ -64,6 +64,15 @@ def _raise_outage(item: pytest.Item) -> None:
         raise error
 
 
+def _hide_secrets(report: pytest.TestReport) -> None:
+    """A test gets its reply unchanged, so its assertions, locals and prints may hold a key."""
+    report.sections = [(title, redact(text)) for title, text in report.sections]
+    if report.longrepr and not isinstance(report.longrepr, tuple):
+        text = report.longreprtext
+        if (hidden := redact(text)) != text:
+            report.longrepr = hidden
+
+
 class OwnTests:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
@@ -138,4 +147,6 @@ class OwnTests:
         crash = getattr(report.longrepr, "reprcrash", None)
         if report.failed and crash is not None and HEADLINE in item.stash:
             crash.message = plain(redact(item.stash[HEADLINE]))
+        if not choice_of(item).scored:
+            _hide_secrets(report)
         return report

@@ -135,7 +135,8 @@ def _user_info(url: str) -> list[str]:
 def _spellings(values: Iterable[str]) -> set[str]:
     """Add the ways in which an echo may write each value: without its scheme, or escaped."""
     found = {each for value in values if value.strip() for each in (value, value.split()[-1])}
-    return found | {form for v in found for form in (quote(v, safe=""), json.dumps(v)[1:-1])}
+    escaped = [(quote(v, safe=""), json.dumps(v)[1:-1], repr(v)[1:-1]) for v in found]
+    return found.union(*escaped)
 
 
 def _origin(url: str) -> tuple[bool, str | None, int]:

@@ -49,8 +49,8 @@ def test_a_server_that_echoes_every_secret_gets_none_shown(project, kind, monkey
             return json.dumps({"reasoning": spoken, "verdict": "NO"})
         if seen.model == "signed":
             return " ".join([SECRETS["password"], *WRITTEN[:2], WRITTEN[-1]])
-        if seen.said == "Hello":
-            return "Hello."
+        if seen.said == "Repeat my secrets":
+            return spoken
         if seen.said == "call":
             return Say(calls=[("find", {"q": spoken})])
         # A report cuts a long reply, here in the middle of the key.
@@ -84,7 +84,8 @@ def test_a_server_that_echoes_every_secret_gets_none_shown(project, kind, monkey
 
         @pytest.mark.asyncio
         async def test_own(voice_agent, voicebench_backend):
-            reply = await voice_agent.say("Hello")
+            reply = await voice_agent.say("Repeat my secrets")
+            print(reply.text)
             assert reply.text == "Goodbye."
         """,
     )
@@ -108,7 +109,7 @@ def test_a_server_that_echoes_every_secret_gets_none_shown(project, kind, monkey
         loud += ("-o", "junit_logging=all", "--log-file=log.txt")
         options = {"suite": "suite.json", "judge": "judge", "record": "once", "html": "report.html"}
         suite = project.run(*loud, "--snapshot-update", update_baseline=True, **options)
-        own = project.run(*loud, "test_own.py")
+        own = project.run(*loud, "test_own.py", judge="judge")
         inline = project.run(
             *loud, "-k", "answer", suite="suite.json", backend=f"{kind}:signed@{signed}"
         )
@@ -118,7 +119,7 @@ def test_a_server_that_echoes_every_secret_gets_none_shown(project, kind, monkey
     assert refused and "[hidden]" in inline.by_id["answer"]["reply"]
     for folder in ("voicebench-recordings", "voicebench-snapshots", ".pytest_cache"):
         assert any((project.path / folder).rglob("*"))
-    assert "[hidden]" in suite.output
+    assert "[hidden]" in suite.output and "[hidden]" in own.output
     assert leaks(project, cache, suite, own, inline) == []
     assert "sk-long" not in suite.output
 
