@@ -17,6 +17,7 @@ from tests.support import tones
 from tests.support.in_process import score
 from tests.support.loopback import serve
 from tests.support.quiz import QuizAgent, quiz
+from tests.support.virtual_time import run_virtually
 
 
 def spend(budget, conversations):
@@ -37,7 +38,7 @@ def spend(budget, conversations):
         outcomes = await asyncio.gather(*work, return_exceptions=True)
         assert all(each is None or isinstance(each, Halted) for each in outcomes)
 
-    asyncio.run(main())
+    run_virtually(main())
     return held, max(sum(flying[:end]) for end in range(len(flying)))
 
 
