@@ -15,6 +15,14 @@ RULES = tuple(field.name for field in fields(GateRules))
 _SHARED_SETTINGS = (*RULES, "sample_count", "trials", "seed", "limit", "per_group")
 
 
+def read_shard(text: str) -> tuple[int, int] | None:
+    """Return I and N, or ``None`` unless the text is I/N with I from 1 to N."""
+    found = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        return None
+    return int(found[1]), int(found[2])
+
+
 def check_shards(runs: Sequence[Run]) -> None:
     """Raise ``InputError`` for a shard that is unfinished, foreign, repeated or missing."""
     for run in runs:
@@ -92,10 +100,9 @@ def joined_facts(runs: Sequence[Run]) -> dict[str, Any]:
 
 def _shard(run: Run) -> tuple[int, int]:
     text = run.summary["settings"].get("shard") or "1/1"
-    found = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", str(text))
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
+    if (shard := read_shard(str(text))) is None:
         raise InputError(f"{run.folder}: its summary has the shard '{text}', which is not I/N.")
-    return int(found[1]), int(found[2])
+    return shard
 
 
 def _shared_facts(run: Run) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """What a run sets out to do: its samples, its baseline, and the method that its scores state."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from pytest_voicebench.results.baseline import (
     read_baseline,
 )
 from pytest_voicebench.results.gate import Gate, GateRules
+from pytest_voicebench.results.shards import read_shard
 from pytest_voicebench.run.services import Services
 from pytest_voicebench.run.settings import Settings
 from pytest_voicebench.run.targets import Case, portable
@@ -45,10 +45,9 @@ class Plan:
 def parse_shard(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
-    found = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
+    if (shard := read_shard(text)) is None:
         raise InputError(f"--voicebench-shard={text}: write I/N with I from 1 to N, as in 2/4.")
-    return int(found[1]), int(found[2])
+    return shard
 
 
 def baseline_path(settings: Settings) -> Path:
