@@ -271,19 +271,26 @@ async def test_f6_both_outputs_go_after_the_response_and_before_one_request():
     assert sent == ["a", "b", "response.create"]
 
 
-@pytest.mark.parametrize("refuses", [True, False])
-async def test_a_greeting_that_crosses_our_turn_is_not_its_answer(refuses):
+def crossing_greeting(acknowledgement, refuses):
+    """A server that begins to greet before it has acknowledged what we sent."""
+
     async def script(peer):
         await greet(peer)
         await peer.until("response.create")
         if refuses:
             busy = error("conversation_already_has_active_response")
-            await peer.send(CREATED, ADDED, busy, done(message("Welcome!")))
+            await peer.send(CREATED, acknowledgement, busy, done(message("Welcome!")))
             await peer.until("response.create")
         else:
-            await peer.send(CREATED, done(message("Welcome!")), ADDED)
+            await peer.send(CREATED, done(message("Welcome!")), acknowledgement)
         await peer.send(CREATED, done(message("The answer.")))
 
+    return script
+
+
+@pytest.mark.parametrize("refuses", [True, False])
+async def test_a_greeting_that_crosses_our_turn_is_not_its_answer(refuses):
+    script = crossing_greeting(ADDED, refuses)
     assert (await turn_with(script)).text == "The answer."
 
 
@@ -386,17 +393,7 @@ async def test_a_call_that_is_streamed_and_left_out_of_the_output_is_kept():
 
 @pytest.mark.parametrize("refuses", [True, False])
 async def test_a_greeting_that_crosses_a_committed_clip_is_not_its_answer(refuses):
-    async def script(peer):
-        await greet(peer)
-        await peer.until("response.create")
-        if refuses:
-            busy = error("conversation_already_has_active_response")
-            await peer.send(CREATED, COMMITTED, busy, done(message("Welcome!")))
-            await peer.until("response.create")
-        else:
-            await peer.send(CREATED, done(message("Welcome!")), COMMITTED)
-        await peer.send(CREATED, done(message("The answer.")))
-
+    script = crossing_greeting(COMMITTED, refuses)
     with scripted_socket(script) as (url, _):
         response = await one_turn(backend_at("realtime", url, turn_end="commit"), HELLO)
     assert response.text == "The answer."
